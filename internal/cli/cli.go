@@ -1,0 +1,36 @@
+// Package cli is what all the programs share: flags, logging, signals and the data folder.
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// Main parses the command line into grammar, calls its Run method with a
+// context that ends on SIGTERM or Ctrl-C, and exits if that fails. Each flag
+// also has a USAGEBUS_* variable.
+func Main[Grammar any](name, description string, grammar *Grammar, options ...kong.Option) {
+	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
+	// A second signal ends a program that is slow to stop.
+	context.AfterFunc(ctx, stop)
+
+	hostname, _ := os.Hostname()
+	command := kong.Parse(grammar, append([]kong.Option{
+		kong.Name(name),
+		kong.Description(description),
+		kong.DefaultEnvars("USAGEBUS"),
+		kong.ShortUsageOnError(),
+		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir()},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+	}, options...)...)
+	if err := command.Run(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
+		command.FatalIfErrorf(err)
+	}
+}

@@ -1,0 +1,268 @@
+package schema
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// The limits past which a payload is refused.
+const (
+	MaxPayloadBytes = 64 << 10
+	MaxLabels       = 64
+	maxDepth        = 8 // of the value of a key that we do not know
+)
+
+// Decoder reads payloads from anyone. The codec trusts declared lengths, so
+// each is checked here against the bytes that are left. The zero value is
+// ready, and serves one goroutine.
+type Decoder struct {
+	payload []byte
+	in      bytes.Reader
+	codec   *msgpack.Decoder
+}
+
+// Unmarshal returns the message in a payload.
+func Unmarshal(payload []byte) (*Message, error) {
+	m := new(Message)
+	return m, new(Decoder).Decode(payload, m)
+}
+
+// UnmarshalMsgpack reads what MarshalMsgpack wrote, which may be any part of a message.
+func (m *Message) UnmarshalMsgpack(data []byte) error { return new(Decoder).fields(data, m) }
+
+// Decode replaces m with the message in a payload, skipping the keys that it
+// does not know. Strings that m already holds are reused, so reading the same
+// container into the same message allocates nothing.
+func (d *Decoder) Decode(payload []byte, m *Message) error {
+	if err := d.fields(payload, m); err != nil {
+		return err
+	}
+	if key := m.missingKey(); key != "" {
+		return fmt.Errorf("the message has no %s", key)
+	}
+	return nil
+}
+
+func (m *Message) missingKey() string {
+	switch {
+	case m.Type == "":
+		return "type"
+	case m.Type != TypeNode && m.Type != TypeContainer && m.Type != TypeEvent:
+		return ""
+	case m.Node == "":
+		return "node"
+	case m.Run == "":
+		return "run"
+	case m.Seq == 0:
+		return "seq"
+	case m.Type == TypeNode && m.Messages == 0:
+		return "messages"
+	case m.Type == TypeNode && m.IntervalUS == 0:
+		return "interval_us"
+	case m.Type == TypeEvent && m.Event == "":
+		return "event"
+	case m.ID == "" && (m.Type == TypeContainer || m.Event == EventStart || m.Event == EventExit):
+		return "id"
+	}
+	return ""
+}
+
+func (d *Decoder) fields(payload []byte, m *Message) error {
+	if len(payload) > MaxPayloadBytes {
+		return fmt.Errorf("the payload has %d bytes, and the limit is %d", len(payload), MaxPayloadBytes)
+	}
+	if d.codec == nil {
+		d.codec = msgpack.NewDecoder(&d.in)
+	}
+	d.payload = payload
+	d.in.Reset(payload)
+
+	keys, err := d.mapLen()
+	if err != nil {
+		return fmt.Errorf("the payload is not a msgpack map: %w", err)
+	}
+	m.Values = Values{}
+	var seen uint64 // a bit for each attribute
+	for range keys {
+		key, err := d.bytes()
+		if err != nil {
+			return fmt.Errorf("a key: %w", err)
+		}
+		row := byName[string(key)]
+		if row == nil || d.nextIs(msgpcode.Nil) {
+			err = d.skip(maxDepth)
+		} else {
+			err = d.value(row, m)
+			seen |= row.bit
+		}
+		if err != nil {
+			return fmt.Errorf("the value of %.40q: %w", key, err)
+		}
+	}
+	if d.in.Len() > 0 {
+		return fmt.Errorf("%d bytes follow the map", d.in.Len())
+	}
+	for _, row := range attributes {
+		if seen&row.bit == 0 {
+			row.clearIn(m)
+		}
+	}
+	return nil
+}
+
+func (d *Definition) clearIn(m *Message) {
+	switch d.Kind {
+	case Text:
+		*d.text(m) = ""
+	case Integer:
+		*d.integer(m) = 0
+	case Flag:
+		m.Final = false
+	default:
+		m.Labels = nil
+	}
+}
+
+func (d *Decoder) value(row *Definition, m *Message) (err error) {
+	switch row.Kind {
+	case Text:
+		return d.text(row.text(m))
+	case Flag:
+		m.Final, err = d.codec.DecodeBool()
+		return err
+	case TextMap:
+		return d.labels(&m.Labels)
+	}
+	number, err := d.number()
+	switch {
+	case err != nil:
+		return err
+	case !(number >= 0 && number < integerBound):
+		return fmt.Errorf("%v is not between 0 and 2^53", number)
+	case row.Kind != Real && number != math.Trunc(number):
+		return fmt.Errorf("%v is not an integer", number)
+	case row.Kind == Integer:
+		*row.integer(m) = int64(number)
+	default:
+		m.Values.Set(row.field, number)
+	}
+	return nil
+}
+
+// number takes floats for integers too, as JavaScript encoders send them from 2^32 up.
+func (d *Decoder) number() (float64, error) {
+	if d.nextIs(msgpcode.Double) || d.nextIs(msgpcode.Float) {
+		return d.codec.DecodeFloat64()
+	}
+	n, err := d.codec.DecodeInt64()
+	return float64(n), err
+}
+
+func (d *Decoder) text(into *string) error {
+	raw, err := d.bytes()
+	switch {
+	case err != nil || string(raw) == *into:
+		return err
+	case len(raw) > MaxPathBytes:
+		return fmt.Errorf("the string has %d bytes, and the limit is %d", len(raw), MaxPathBytes)
+	case !utf8.Valid(raw):
+		return errors.New("the string is not UTF-8")
+	}
+	*into = string(raw)
+	return nil
+}
+
+func (d *Decoder) labels(into *Labels) error {
+	count, err := d.mapLen()
+	if err != nil {
+		return err
+	}
+	if count > MaxLabels {
+		return fmt.Errorf("there are %d labels, and the limit is %d", count, MaxLabels)
+	}
+	labels, shared := *into, true
+	if len(labels) != count {
+		labels, shared = make(Labels, count), false
+	}
+	for i, label := range labels {
+		if err := errors.Join(d.text(&label.Key), d.text(&label.Value)); err != nil {
+			return err
+		}
+		if label == labels[i] {
+			continue
+		}
+		if shared {
+			labels, shared = append(Labels(nil), labels...), false
+		}
+		labels[i] = label
+	}
+	*into = labels
+	return nil
+}
+
+func (d *Decoder) nextIs(code byte) bool {
+	return d.in.Len() > 0 && d.rest()[0] == code
+}
+
+func (d *Decoder) rest() []byte { return d.payload[len(d.payload)-d.in.Len():] }
+
+// bytes returns a string's bytes, borrowed from the payload.
+func (d *Decoder) bytes() ([]byte, error) { return d.take(d.codec.DecodeBytesLen()) }
+
+func (d *Decoder) take(length int, err error) ([]byte, error) {
+	if length, err = d.fits(length, err); err != nil {
+		return nil, err
+	}
+	taken := d.rest()[:length]
+	_, err = d.in.Seek(int64(length), io.SeekCurrent)
+	return taken, err
+}
+
+func (d *Decoder) mapLen() (int, error) {
+	// The codec would look for a map inside an extension too.
+	if d.in.Len() > 0 && msgpcode.IsExt(d.rest()[0]) {
+		return 0, errors.New("an extension is not a map")
+	}
+	return d.fits(d.codec.DecodeMapLen())
+}
+
+func (d *Decoder) fits(length int, err error) (int, error) {
+	if err == nil && (length < 0 || length > d.in.Len()) {
+		err = fmt.Errorf("a length of %d is declared with %d bytes left", length, d.in.Len())
+	}
+	return length, err
+}
+
+// skip passes over one value. The codec's own Skip has no bound on depth or length.
+func (d *Decoder) skip(depth int) error {
+	code, err := d.codec.PeekCode()
+	inner := 0
+	switch {
+	case err != nil:
+	case depth == 0:
+		err = fmt.Errorf("it is nested more than %d deep", maxDepth)
+	case msgpcode.IsString(code) || msgpcode.IsBin(code):
+		_, err = d.bytes()
+	case msgpcode.IsExt(code):
+		_, length, headerErr := d.codec.DecodeExtHeader()
+		_, err = d.take(length, headerErr)
+	case msgpcode.IsFixedArray(code) || code == msgpcode.Array16 || code == msgpcode.Array32:
+		inner, err = d.fits(d.codec.DecodeArrayLen())
+	case msgpcode.IsFixedMap(code) || code == msgpcode.Map16 || code == msgpcode.Map32:
+		inner, err = d.mapLen()
+		inner *= 2
+	default:
+		err = d.codec.Skip()
+	}
+	for ; err == nil && inner > 0; inner-- {
+		err = d.skip(depth - 1)
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package schema
+
+// Type says what a message describes.
+type Type string
+
+// The types of message.
+const (
+	TypeNode      Type = "node"
+	TypeContainer Type = "container"
+	TypeEvent     Type = "event"
+	TypeShare     Type = "share"
+)
+
+// Event is something that happened to a workload.
+type Event string
+
+// The events.
+const (
+	EventStart Event = "start"
+	EventExit  Event = "exit"
+	EventOOM   Event = "oom"
+)
+
+// Unattributed is the tenant of what a node used beyond its containers.
+const Unattributed = "(unattributed)"
+
+// Message is a payload of any [Type]. Attributes that are empty or zero, and
+// measures that are absent, are left off the wire. The table of fields, in
+// docs/messages.md, says what each one means.
+type Message struct {
+	Type Type
+	Stamp
+	Seq int64
+
+	// In a heartbeat.
+	IntervalUS int64
+	Messages   int64
+	BootID     string
+
+	// In an event.
+	Event         Event
+	EventUptimeUS int64
+	Final         bool
+
+	// In a share, which also has TimeUS, Name and Tenant.
+	Basis string
+
+	Workload
+	Values Values
+}
+
+// Stamp is what all the messages of one tick have in common.
+type Stamp struct {
+	Node     string
+	Run      string
+	TimeUS   int64
+	UptimeUS int64
+}
+
+// Workload says whose a sample is. A series is a node, an ID and an Incarnation.
+type Workload struct {
+	ID            string `msgpack:"id"`
+	Name          string `msgpack:"name"`
+	Tenant        string `msgpack:"tenant"`
+	Runtime       string `msgpack:"runtime"`
+	Group         string `msgpack:"group,omitempty"`
+	Cgroup        string `msgpack:"cgroup,omitempty"`
+	Image         string `msgpack:"image,omitempty"`
+	Labels        Labels `msgpack:"labels,omitempty"`
+	Incarnation   int64  `msgpack:"incarnation"`
+	StartUptimeUS int64  `msgpack:"start_uptime_us,omitempty"`
+	Source        string `msgpack:"source,omitempty"`
+}
+
+// Label is one of a container's labels.
+type Label struct {
+	Key   string `msgpack:"key"`
+	Value string `msgpack:"value"`
+}
+
+// Labels is a map on the wire. It is never changed in place, so copies of a
+// message may share it.
+type Labels []Label
+
+// Get returns a label's value, and whether the label is there.
+func (l Labels) Get(key string) (string, bool) {
+	for _, label := range l {
+		if label.Key == key {
+			return label.Value, true
+		}
+	}
+	return "", false
+}

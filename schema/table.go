@@ -1,0 +1,98 @@
+package schema
+
+// attributes are the fields that say what a message is about.
+var attributes = []*Definition{
+	text("type", inPublished|InShare, func(m *Message) *string { return (*string)(&m.Type) }, "`node`, `container`, `event` or `share`"),
+	text("node", inPublished, func(m *Message) *string { return &m.Node }, "The publisher's node name"),
+	integer("time_us", "µs", inPublished|InShare, func(m *Message) *int64 { return &m.TimeUS }, "Wall clock since 1970, one value for the whole tick"),
+	integer("uptime_us", "µs", inPublished, func(m *Message) *int64 { return &m.UptimeUS }, "`CLOCK_BOOTTIME`, one value for the whole tick; use it for rates and durations"),
+	text("run", inPublished, func(m *Message) *string { return &m.Run }, "A random string, new at each start of the publisher"),
+	integer("seq", "", inPublished, func(m *Message) *int64 { return &m.Seq }, "1, 2, 3… over all of the run's messages"),
+
+	integer("interval_us", "µs", InNode, func(m *Message) *int64 { return &m.IntervalUS }, "Time between this node's ticks"),
+	integer("messages", "", InNode, func(m *Message) *int64 { return &m.Messages }, "Messages in this tick, the heartbeat included"),
+	text("boot_id", InNode, func(m *Message) *string { return &m.BootID }, "The kernel's random id for this boot"),
+
+	text("event", InEvent, func(m *Message) *string { return (*string)(&m.Event) }, "`start`, `exit` or `oom`"),
+	integer("event_uptime_us", "µs", InEvent, func(m *Message) *int64 { return &m.EventUptimeUS }, "When the event was noticed"),
+	register(Definition{Name: "final", Kind: Flag, In: InEvent, Help: "In an `exit`: false if the counters are only the last reading before the workload vanished"}),
+
+	text("basis", InShare, func(m *Message) *string { return &m.Basis }, "`usage` or `allocation`"),
+
+	text("id", inWorkload, func(m *Message) *string { return &m.ID }, "Unique on its node: the first 12 digits of a 64-digit id, otherwise the name, `-` and 8 hex digits of the path's hash"),
+	text("name", inWorkload|InShare, func(m *Message) *string { return &m.Name }, "The workload's name; in a share, the tenant's display name"),
+	text("tenant", inWorkload|InShare, func(m *Message) *string { return &m.Tenant }, "Who the usage belongs to"),
+	text("runtime", inWorkload, func(m *Message) *string { return &m.Runtime }, "What started the workload, such as `docker` or `systemd`"),
+	text("group", inWorkload, func(m *Message) *string { return &m.Group }, "The pod, application or job"),
+	text("cgroup", inWorkload, func(m *Message) *string { return &m.Cgroup }, "The cgroup's path within its hierarchy"),
+	text("image", inWorkload, func(m *Message) *string { return &m.Image }, "The container's image, where files give it"),
+	register(Definition{Name: "labels", Kind: TextMap, In: inWorkload, Help: "The labels that the publisher's `--label` names"}),
+	integer("incarnation", "", inWorkload, func(m *Message) *int64 { return &m.Incarnation }, "Changes when the counters restart; it has no order"),
+	integer("start_uptime_us", "µs", inWorkload, func(m *Message) *int64 { return &m.StartUptimeUS }, "When the cgroup appeared or, if it was found later, when its oldest process started"),
+	text("source", inWorkload, func(m *Message) *string { return &m.Source }, "`cgroup1`, `cgroup2` or `procfs`"),
+}
+
+// The measures. A new metric is one row here and one in its parser.
+var (
+	Containers       = measure("containers", Gauge, "", InNode, "Container samples in this tick")
+	CPUCount         = measure("cpu_count", Gauge, "", InNode, "Logical CPUs that are online")
+	CPUPhysicalCores = measure("cpu_physical_cores", Gauge, "", InNode, "Distinct (package, core) pairs")
+	CPUHz            = measure("cpu_hz", Gauge, "Hz", InNode, "Clock speed")
+
+	CPUUsageUS          = measure("cpu_usage_us", Counter, "µs", inPublished, "CPU time used; for a node, busy time of all CPUs since boot")
+	CPUUserUS           = measure("cpu_user_us", Counter, "µs", inWorkload, "CPU time in user mode")
+	CPUSystemUS         = measure("cpu_system_us", Counter, "µs", inWorkload, "CPU time in the kernel")
+	CPUIOWaitUS         = measure("cpu_iowait_us", Counter, "µs", InNode, "Idle time with I/O outstanding")
+	CPUStealUS          = measure("cpu_steal_us", Counter, "µs", InNode, "Time that the hypervisor gave to others")
+	CPUCores            = measure("cpu_cores", Real, "cores", inPublished|InShare, "Cores in use since the last tick, absent in a run's first; in a share, the tenant's cores on its basis")
+	CPUThrottledUS      = measure("cpu_throttled_us", Counter, "µs", inWorkload, "Time held back by the CPU quota")
+	CPUPeriods          = measure("cpu_periods", Counter, "", inWorkload, "Quota periods in which the workload ran")
+	CPUThrottledPeriods = measure("cpu_throttled_periods", Counter, "", inWorkload, "Quota periods in which it was held back")
+	CPULimitCores       = measure("cpu_limit_cores", Real, "cores", inWorkload, "The tightest CPU limit in force, ancestors and cpusets included")
+	CPUAllocCores       = measure("cpu_alloc_cores", Real, "cores", inWorkload, "The CPU limit set on the workload itself; can be summed")
+	CPUWeight           = measure("cpu_weight", Gauge, "", inWorkload, "The kernel's raw weight: `cpu.weight` on cgroup v2, `cpu.shares` on v1")
+	Pids                = measure("pids", Gauge, "", inWorkload, "Tasks, threads included")
+	Load1               = measure("load1", Real, "", InNode, "Load average over one minute")
+
+	MemTotalBytes      = measure("mem_total_bytes", Gauge, "bytes", InNode, "Usable memory")
+	MemAvailableBytes  = measure("mem_available_bytes", Gauge, "bytes", InNode, "Memory to be had without swapping, ZFS's cache above its minimum included")
+	SwapTotalBytes     = measure("swap_total_bytes", Gauge, "bytes", InNode, "Swap space")
+	SwapFreeBytes      = measure("swap_free_bytes", Gauge, "bytes", InNode, "Unused swap space")
+	MemUsageBytes      = measure("mem_usage_bytes", Gauge, "bytes", inWorkload, "All memory charged, page cache included; from procfs, resident memory")
+	MemWorkingSetBytes = measure("mem_working_set_bytes", Gauge, "bytes", inWorkload, "Usage less inactive file pages, as `kubectl top` has it")
+	MemAnonBytes       = measure("mem_anon_bytes", Gauge, "bytes", inWorkload, "Anonymous memory")
+	MemFileBytes       = measure("mem_file_bytes", Gauge, "bytes", inWorkload, "Page cache, tmpfs included")
+	MemSwapBytes       = measure("mem_swap_bytes", Gauge, "bytes", inWorkload, "Swap alone")
+	MemPeakBytes       = measure("mem_peak_bytes", Gauge, "bytes", inWorkload, "The highest usage so far")
+	MemLimitBytes      = measure("mem_limit_bytes", Gauge, "bytes", inWorkload, "The tightest memory limit in force, ancestors included")
+	MemLimitRatio      = measure("mem_limit_ratio", Real, "", inWorkload, "How near an OOM kill is: the highest ratio of working set, less reclaimable slab, to limit, over the workload and its ancestors")
+	MemAllocBytes      = measure("mem_alloc_bytes", Gauge, "bytes", inWorkload, "The memory limit set on the workload itself; can be summed")
+	MemVirtualBytes    = measure("mem_virtual_bytes", Gauge, "bytes", inWorkload, "From procfs: virtual memory")
+	MemAgedBytes       = measure("mem_aged_bytes", Gauge, "bytes", inWorkload, "From procfs: resident memory of the processes seen in at least two ticks")
+	OOMKills           = measure("oom_kills", Counter, "", inPublished, "Processes killed for lack of memory")
+
+	IOReadBytes  = measure("io_read_bytes", Counter, "bytes", inPublished, "Read from block devices; stacked devices count once")
+	IOWriteBytes = measure("io_write_bytes", Counter, "bytes", inPublished, "Written to block devices")
+	IOReadOps    = measure("io_read_ops", Counter, "", inPublished, "Read requests to block devices")
+	IOWriteOps   = measure("io_write_ops", Counter, "", inPublished, "Write requests to block devices")
+
+	NetRxBytes   = measure("net_rx_bytes", Counter, "bytes", inPublished, "Received; a network namespace counts once, on its oldest container")
+	NetRxPackets = measure("net_rx_packets", Counter, "", inPublished, "Packets received")
+	NetRxDrops   = measure("net_rx_drops", Counter, "", inPublished, "Packets dropped on receipt")
+	NetTxBytes   = measure("net_tx_bytes", Counter, "bytes", inPublished, "Sent")
+	NetTxPackets = measure("net_tx_packets", Counter, "", inPublished, "Packets sent")
+	NetTxDrops   = measure("net_tx_drops", Counter, "", inPublished, "Packets dropped on sending")
+
+	CPUPressureSomeUS = measure("cpu_pressure_some_us", Counter, "µs", inPublished, "Time in which some task waited for a CPU")
+	CPUPressureFullUS = measure("cpu_pressure_full_us", Counter, "µs", inPublished, "Time in which all tasks waited for a CPU")
+	MemPressureSomeUS = measure("mem_pressure_some_us", Counter, "µs", inPublished, "Time in which some task waited for memory")
+	MemPressureFullUS = measure("mem_pressure_full_us", Counter, "µs", inPublished, "Time in which all tasks waited for memory")
+	IOPressureSomeUS  = measure("io_pressure_some_us", Counter, "µs", inPublished, "Time in which some task waited for I/O")
+	IOPressureFullUS  = measure("io_pressure_full_us", Counter, "µs", inPublished, "Time in which all tasks waited for I/O")
+
+	Weight   = measure("weight", Real, "", InShare, "The tenant's weight")
+	MemBytes = measure("mem_bytes", Gauge, "bytes", InShare, "The tenant's memory on its basis")
+	CPUShare = measure("cpu_share", Real, "", InShare, "`cpu_cores` over the live nodes' `cpu_count`")
+	MemShare = measure("mem_share", Real, "", InShare, "`mem_bytes` over the live nodes' `mem_total_bytes`")
+	MaxShare = measure("max_share", Real, "", InShare, "The dominant share: the larger of the two")
+)

@@ -1,0 +1,84 @@
+package schema
+
+import (
+	"iter"
+	"math"
+
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+// integerBound is where a float64, and so JavaScript and jq, stop holding every integer.
+const integerBound = 1 << 53
+
+// Values holds a message's measures, each of them present or absent. In the
+// zero value all are absent. Values can be copied and compared.
+type Values struct {
+	// A slot is 0 when absent, and otherwise one more than the float's bits.
+	slots [maxFields]uint64
+}
+
+// Get returns a field's value, and whether it is present.
+func (v *Values) Get(f Field) (float64, bool) {
+	if v.slots[f] == 0 {
+		return 0, false
+	}
+	return math.Float64frombits(v.slots[f] - 1), true
+}
+
+// OrZero returns a field's value, or 0 when it is absent.
+func (v *Values) OrZero(f Field) float64 {
+	value, _ := v.Get(f)
+	return value
+}
+
+// Has reports whether a field is present.
+func (v *Values) Has(f Field) bool { return v.slots[f] != 0 }
+
+// Set stores a value. One that the wire cannot carry (negative, NaN, or 2^53
+// and up) leaves the field absent, except that a counter wraps.
+func (v *Values) Set(f Field, value float64) {
+	switch {
+	case value >= 0 && value < integerBound:
+		v.slots[f] = math.Float64bits(math.Abs(value)) + 1
+	case value >= integerBound && f.IsCounter():
+		v.Set(f, math.Mod(value, integerBound))
+	default:
+		v.slots[f] = 0
+	}
+}
+
+// Add raises a field, which counts as 0 if it was absent.
+func (v *Values) Add(f Field, amount float64) { v.Set(f, v.OrZero(f)+amount) }
+
+// Clear makes a field absent.
+func (v *Values) Clear(f Field) { v.slots[f] = 0 }
+
+// Copy gives a field the value, or the absence, that it has in from.
+func (v *Values) Copy(f Field, from *Values) { v.slots[f] = from.slots[f] }
+
+// All yields the fields that are present, in the table's order.
+func (v *Values) All() iter.Seq2[Field, float64] {
+	return func(yield func(Field, float64) bool) {
+		for f, slot := range &v.slots {
+			if slot != 0 && !yield(Field(f), math.Float64frombits(slot-1)) {
+				return
+			}
+		}
+	}
+}
+
+// MarshalMsgpack writes a map by field name, so that stored values outlive
+// changes to the table.
+func (v Values) MarshalMsgpack() ([]byte, error) {
+	return Marshal(&Message{Values: v}), nil
+}
+
+// UnmarshalMsgpack reads what MarshalMsgpack wrote.
+func (v *Values) UnmarshalMsgpack(data []byte) error {
+	var m Message
+	err := m.UnmarshalMsgpack(data)
+	*v = m.Values
+	return err
+}
+
+var _ msgpack.Unmarshaler = (*Values)(nil)
