@@ -1,0 +1,126 @@
+package tenants
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Weights in this range keep a share divided by a weight finite, and fit on the wire.
+const (
+	minWeight = 1e-6
+	maxWeight = 1e9
+)
+
+// Flag names the tenants file.
+type Flag struct {
+	Tenants string `type:"path" placeholder:"FILE" help:"YAML file of weights, display names, and rules that give workloads to tenants."`
+}
+
+type document struct {
+	Version yamlfile.Scalar        `yaml:"version"`
+	Tenants map[string]tenantEntry `yaml:"tenants"`
+	Rules   []ruleEntry            `yaml:"rules"`
+}
+
+type tenantEntry struct {
+	Name   yamlfile.Scalar `yaml:"name"`
+	Weight yamlfile.Scalar `yaml:"weight"`
+}
+
+type ruleEntry struct {
+	Tenant yamlfile.Scalar            `yaml:"tenant"`
+	Match  map[string]yamlfile.Scalar `yaml:"match"`
+	Labels map[string]yamlfile.Scalar `yaml:"labels"`
+}
+
+// Load reads the file. With no file it returns a nil Map.
+func (f Flag) Load() (*Map, error) {
+	if f.Tenants == "" {
+		return nil, nil
+	}
+	doc, err := yamlfile.Load[document](f.Tenants)
+	if err != nil {
+		return nil, fmt.Errorf("--tenants: %w", err)
+	}
+	if v := doc.Version; v.Line != 0 && v.Text != "1" {
+		return nil, f.errorf(v.Line, "the version is %q, and this program reads version 1", v.Text)
+	}
+	m := &Map{tenants: map[string]tenant{}, byValue: map[attribute]map[string][]int{}}
+	for _, id := range slices.Sorted(maps.Keys(doc.Tenants)) {
+		if m.tenants[id], err = f.tenant(id, doc.Tenants[id]); err != nil {
+			return nil, err
+		}
+	}
+	for i, entry := range doc.Rules {
+		r, err := f.rule(i+1, entry)
+		if err != nil {
+			return nil, err
+		}
+		m.add(r)
+	}
+	return m, nil
+}
+
+func (f Flag) tenant(id string, entry tenantEntry) (tenant, error) {
+	t := tenant{name: entry.Name.Text}
+	if len(t.name) > schema.MaxNameBytes {
+		return t, f.errorf(entry.Name.Line, "the name of %q is longer than %d bytes", id, schema.MaxNameBytes)
+	}
+	if w := entry.Weight; w.Line != 0 {
+		var err error
+		if t.weight, err = strconv.ParseFloat(strings.TrimSpace(w.Text), 64); err != nil || !(t.weight >= minWeight && t.weight <= maxWeight) {
+			return t, f.errorf(w.Line, "the weight of %q is %q: write a number such as 2 or 0.5, from %g to %g", id, w.Text, minWeight, maxWeight)
+		}
+	}
+	return t, nil
+}
+
+func (f Flag) rule(number int, entry ruleEntry) (rule, error) {
+	r, line := rule{tenant: entry.Tenant.Text}, entry.Tenant.Line
+	add := func(a attribute, key string, value yamlfile.Scalar) error {
+		if line = cmp.Or(line, value.Line); value.Line == 0 {
+			return f.errorf(line, `rule %d has no value for %q: write "*" for any`, number, key)
+		}
+		r.conditions = append(r.conditions, condition{a, strings.Split(value.Text, "*")})
+		return nil
+	}
+	for _, key := range slices.Sorted(maps.Keys(entry.Match)) {
+		kind, known := attributeKinds[key]
+		if !known {
+			return r, f.errorf(cmp.Or(entry.Match[key].Line, line), "unknown key %q: a rule can match %s", key,
+				strings.Join(slices.Sorted(maps.Keys(attributeKinds)), ", "))
+		}
+		if err := add(attribute{kind: kind}, key, entry.Match[key]); err != nil {
+			return r, err
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(entry.Labels)) {
+		if err := add(attribute{byLabel, key}, key, entry.Labels[key]); err != nil {
+			return r, err
+		}
+	}
+	slices.SortStableFunc(r.conditions, func(a, b condition) int { return cmp.Compare(a.attribute.kind, b.attribute.kind) })
+
+	switch {
+	case r.tenant == "":
+		return r, f.errorf(line, "rule %d has no tenant", number)
+	case r.tenant == schema.Unattributed:
+		return r, f.errorf(line, "the tenant %s is kept for what nodes use beyond their containers", r.tenant)
+	case len(r.tenant) > schema.MaxNameBytes:
+		return r, f.errorf(line, "the tenant is longer than %d bytes", schema.MaxNameBytes)
+	case len(r.conditions) == 0:
+		return r, f.errorf(line, `rule %d has neither match nor labels: for every workload, write match: {node: "*"}`, number)
+	}
+	return r, nil
+}
+
+func (f Flag) errorf(line int, format string, args ...any) error {
+	return fmt.Errorf("--tenants: %w", yamlfile.Errorf(f.Tenants, line, format, args...))
+}

@@ -1,0 +1,84 @@
+package tenants
+
+import (
+	"strings"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+type rule struct {
+	tenant     string
+	conditions []condition
+}
+
+type condition struct {
+	attribute attribute
+	pattern   pattern
+}
+
+func (r *rule) matches(node string, w *schema.Workload) bool {
+	for _, c := range r.conditions {
+		if value, ok := c.attribute.of(node, w); !ok || !c.pattern.matches(value) {
+			return false
+		}
+	}
+	return true
+}
+
+// attribute is what a condition looks at.
+type attribute struct {
+	kind  attributeKind
+	label string
+}
+
+type attributeKind uint8
+
+// The kinds, from the one that tends to tell most workloads apart.
+const (
+	byName attributeKind = iota
+	byGroup
+	byLabel
+	byTenant
+	byNode
+	byRuntime
+)
+
+// attributeKinds has the keys of a rule's match.
+var attributeKinds = map[string]attributeKind{
+	"name": byName, "group": byGroup, "tenant": byTenant, "node": byNode, "runtime": byRuntime,
+}
+
+// of returns the attribute's value, and whether the workload has it.
+func (a attribute) of(node string, w *schema.Workload) (value string, ok bool) {
+	switch a.kind {
+	case byLabel:
+		return w.Labels.Get(a.label)
+	case byName:
+		value = w.Name
+	case byGroup:
+		value = w.Group
+	case byTenant:
+		value = w.Tenant
+	case byNode:
+		value = node
+	case byRuntime:
+		value = w.Runtime
+	}
+	return value, value != ""
+}
+
+// pattern is the literal parts between the stars. Unlike with path.Match, a
+// star spans slashes, and the backslashes in systemd's names are plain text.
+type pattern []string
+
+func (p pattern) matches(value string) bool {
+	last := len(p) - 1
+	if last == 0 {
+		return value == p[0]
+	}
+	rest, ok := strings.CutPrefix(value, p[0])
+	for i := 1; ok && i < last; i++ {
+		_, rest, ok = strings.Cut(rest, p[i])
+	}
+	return ok && strings.HasSuffix(rest, p[last])
+}

@@ -1,0 +1,114 @@
+// Package bus is the programs' side of NATS: the connection and the streams.
+package bus
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/usagebus/usagebus/internal/cli"
+)
+
+// MaxReconnectDelay is the longest pause between two attempts to connect.
+const MaxReconnectDelay = 2 * time.Second
+
+// A peer that has gone silent is given up within (missedPings+1) * pingInterval.
+const (
+	pingInterval = 2 * time.Second
+	missedPings  = 2
+)
+
+// Flags says which server a program talks to.
+type Flags struct {
+	cli.DataDir
+	Server string `env:"USAGEBUS_SERVER,NATS_URL" placeholder:"URL" help:"NATS server, or several with commas between (the data folder's embedded broker)."`
+}
+
+// Connect makes one attempt, which takes seconds only if the peer is silent,
+// and returns a connection that goes on trying until the caller closes it.
+// Trouble is logged until ctx ends. The options override the defaults; to
+// follow the connection's state use its StatusChanged, as handlers would
+// replace the logging.
+func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*nats.Conn, error) {
+	log := &connectionLog{ctx: ctx, client: name}
+	defaults := append(log.handlers(),
+		nats.Name(name),
+		nats.RetryOnFailedConnect(true),
+		nats.MaxReconnects(-1),
+		nats.IgnoreAuthErrorAbort(),
+		nats.CustomReconnectDelay(reconnectDelay),
+		nats.PingInterval(pingInterval),
+		nats.MaxPingsOutstanding(missedPings),
+		nats.FlusherTimeout(missedPings*pingInterval),
+		nats.NoCallbacksAfterClientClose(),
+	)
+	servers := f.Server
+	var err error
+	if servers == "" {
+		// The dialer ignores this name, which stands for whatever address it finds.
+		servers, log.server = "nats://embedded-broker", "embedded"
+		dialer := &embeddedDialer{dataDir: f.DataDir}
+		defaults = append(defaults, nats.SkipHostLookup(), nats.SetCustomDialer(dialer), nats.TokenHandler(dialer.secret))
+	} else if log.server, err = hostsOf(servers); err != nil {
+		return nil, err
+	}
+	conn, err := nats.Connect(servers, append(defaults, opts...)...)
+	if err != nil {
+		return nil, fmt.Errorf("cannot connect to %s: %w", log.server, err)
+	}
+	return conn, nil
+}
+
+// AwaitConnected returns when the connection is up or closed, or ctx ends.
+func AwaitConnected(ctx context.Context, conn *nats.Conn) error {
+	changed := conn.StatusChanged(nats.CONNECTED, nats.CLOSED)
+	defer conn.RemoveStatusListener(changed)
+	for !conn.IsConnected() {
+		if conn.IsClosed() {
+			return nats.ErrConnectionClosed
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-changed:
+		}
+	}
+	return nil
+}
+
+// reconnectDelay doubles, with jitter so that a fleet does not return all at once.
+func reconnectDelay(attempt int) time.Duration {
+	ceiling := min(25*time.Millisecond<<min(attempt, 10), MaxReconnectDelay)
+	return ceiling/2 + rand.N(ceiling/2)
+}
+
+// errBadServer quotes nothing, since any part of a URL that does not parse may be a secret.
+var errBadServer = errors.New("--server (or NATS_URL) is not of the form nats://[TOKEN@|USER:PASSWORD@]HOST[:PORT]; " +
+	"the scheme may also be tls, ws or wss, and punctuation in a secret is written %XX")
+
+// hostsOf checks a list of URLs, and returns it without credentials.
+func hostsOf(servers string) (string, error) {
+	var hosts []string
+	for server := range strings.SplitSeq(servers, ",") {
+		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		u, err := url.Parse(server)
+		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
+			return "", errBadServer
+		}
+		switch u.Scheme {
+		case "nats", "tls", "ws", "wss":
+			hosts = append(hosts, u.Host)
+		default:
+			return "", errBadServer
+		}
+	}
+	return strings.Join(hosts, ","), nil
+}
