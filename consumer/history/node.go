@@ -1,0 +1,128 @@
+package history
+
+import (
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// The baselines of a series that ended are kept for a while, so that it is not
+// charged from zero again if it comes back.
+const (
+	keepExitedUS  = 60e6
+	keepMissingUS = 3600e6
+	maxEnded      = 10_000 // for each node
+)
+
+type node struct {
+	Runs     []run     `msgpack:"runs"` // the latest first
+	Time     time.Time `msgpack:"time"`
+	WallUS   int64     `msgpack:"wall_us"`
+	UptimeUS int64     `msgpack:"uptime_us"`
+	Counters counters  `msgpack:"counters"`
+	// Series is in order of appearance, so that replays give readings in one order.
+	Series []*series `msgpack:"series"`
+
+	byKey map[seriesKey]*series
+}
+
+type seriesKey struct {
+	id          string
+	incarnation int64
+}
+
+func keyOf(m *schema.Message) seriesKey { return seriesKey{m.ID, m.Incarnation} }
+
+type series struct {
+	Sample   schema.Message `msgpack:"sample"`
+	Counters counters       `msgpack:"counters"`
+	Ended    bool           `msgpack:"ended,omitempty"`
+
+	reading int // while a tick is applied: one more than its index in Tick.Series
+}
+
+func (n *node) apply(t *Tick, place placement) {
+	beat := t.Heartbeat
+	t.Series, t.Node = t.Series[:0], Reading{First: place == unrelated}
+	t.NewRun, t.Rebooted, t.Span = n.noteRun(beat), place == rebooted, 0
+	if place != follows {
+		n.sweep(t)
+		n.Series, n.byKey, n.UptimeUS = nil, nil, 0
+		n.Counters = counters{FromZero: t.Rebooted}
+	}
+	if place != unrelated {
+		t.Span = time.Duration(beat.UptimeUS-n.UptimeUS) * time.Microsecond
+	}
+	n.index()
+	n.Counters.read(beat, &t.Node)
+	for _, m := range t.Messages {
+		if m.ID != "" {
+			n.read(t, m, place)
+		}
+	}
+	n.sweep(t)
+	n.Time, n.WallUS, n.UptimeUS = t.Time, beat.TimeUS, beat.UptimeUS
+}
+
+func (n *node) index() {
+	if n.byKey != nil {
+		return
+	}
+	n.byKey = make(map[seriesKey]*series, len(n.Series))
+	for _, s := range n.Series {
+		n.byKey[keyOf(&s.Sample)] = s
+	}
+}
+
+func (n *node) read(t *Tick, m *schema.Message, place placement) {
+	s, known := n.byKey[keyOf(m)]
+	if !known {
+		s = new(series)
+		if place == rebooted || place == follows && m.StartUptimeUS > n.UptimeUS {
+			s.Counters = counters{FromZero: true, StartUS: min(m.StartUptimeUS, m.UptimeUS)}
+		}
+		n.byKey[keyOf(m)] = s
+		n.Series = append(n.Series, s)
+	}
+	if s.reading == 0 {
+		t.Series = append(t.Series, Reading{First: !known})
+		s.reading = len(t.Series)
+	}
+	reading := &t.Series[s.reading-1]
+	s.Counters.read(m, reading)
+	reading.Ended = reading.Ended || m.Event == schema.EventExit
+	s.Sample, s.Ended = *m, reading.Ended
+}
+
+// sweep ends the series that the tick lacks, and forgets those that ended long ago.
+func (n *node) sweep(t *Tick) {
+	ended := 0
+	for _, s := range n.Series {
+		if s.Ended {
+			ended++
+		} else if s.reading == 0 {
+			s.Ended = true
+			t.Series = append(t.Series, Reading{Sample: &s.Sample, Ended: true})
+		}
+		s.reading = 0
+	}
+	if ended == 0 {
+		return
+	}
+	n.Series = slices.DeleteFunc(n.Series, func(s *series) bool {
+		if !s.Ended || ended <= maxEnded && !s.expired(n.UptimeUS) {
+			return false
+		}
+		ended--
+		delete(n.byKey, keyOf(&s.Sample))
+		return true
+	})
+}
+
+func (s *series) expired(uptimeUS int64) bool {
+	if s.Sample.Event == schema.EventExit {
+		return uptimeUS-s.Sample.UptimeUS > keepExitedUS
+	}
+	return uptimeUS-s.Sample.UptimeUS > keepMissingUS
+}

@@ -1,0 +1,120 @@
+package shares
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Report is one tick of shares.
+type Report struct {
+	Tick  int64
+	Time  time.Time
+	Basis Basis
+	// The live nodes, and their totals.
+	Nodes         int
+	CPUCount      float64
+	MemTotalBytes float64
+	// Rows are in Dominant Resource Fairness order, then [schema.Unattributed] if there is any.
+	Rows []Row
+}
+
+// Row is one tenant's amounts and shares.
+type Row struct {
+	Tenant, Name       string
+	Weight             float64
+	CPUCores, MemBytes float64
+	CPUShare, MemShare float64
+}
+
+// MaxShare returns the dominant share.
+func (r *Row) MaxShare() float64 { return max(r.CPUShare, r.MemShare) }
+
+// Tenants returns the rows without [schema.Unattributed].
+func (r *Report) Tenants() []Row {
+	if last := len(r.Rows) - 1; last >= 0 && r.Rows[last].Tenant == schema.Unattributed {
+		return r.Rows[:last]
+	}
+	return r.Rows
+}
+
+// message makes m the wire's form of a row.
+func (r *Report) message(row *Row, m *schema.Message) {
+	m.Type, m.TimeUS, m.Basis = schema.TypeShare, r.Time.UnixMicro(), string(r.Basis)
+	m.Tenant, m.Name = row.Tenant, row.Name
+	m.Values.Set(schema.Weight, row.Weight)
+	m.Values.Set(schema.CPUCores, row.CPUCores)
+	m.Values.Set(schema.MemBytes, row.MemBytes)
+	m.Values.Set(schema.CPUShare, row.CPUShare)
+	m.Values.Set(schema.MemShare, row.MemShare)
+	m.Values.Set(schema.MaxShare, row.MaxShare())
+}
+
+// sum makes the open tick's report, and returns how many nodes are not silent.
+func (m *Machine) sum(clock consumer.Clock) (heard int) {
+	r := &m.report
+	*r = Report{Tick: m.state.Tick, Time: m.state.Open, Basis: m.config.Basis, Rows: r.Rows[:0]}
+	clear(m.rowOf)
+	rest := Row{Tenant: schema.Unattributed, Name: schema.Unattributed, Weight: 1}
+	// Floats are added in one order, so that replays agree to the last digit.
+	for _, name := range slices.Sorted(maps.Keys(m.state.Nodes)) {
+		n := m.state.Nodes[name]
+		if n.silent(clock) {
+			continue
+		}
+		heard++
+		p := n.standing(r.Time)
+		if p == nil {
+			continue
+		}
+		r.Nodes++
+		r.CPUCount += p.CPUCount
+		r.MemTotalBytes += p.MemTotal
+		rest.add(p, p.Rest)
+		for tenant, h := range p.Tenants {
+			m.row(tenant).add(p, h)
+		}
+	}
+	for i := range r.Rows {
+		r.Rows[i].divide(r)
+	}
+	slices.SortFunc(r.Rows, func(a, b Row) int {
+		if order := cmp.Compare(a.weighted(), b.weighted()); order != 0 {
+			return order
+		}
+		return strings.Compare(a.Tenant, b.Tenant)
+	})
+	rest.CPUCores, rest.MemBytes = min(max(rest.CPUCores, 0), r.CPUCount), max(rest.MemBytes, 0)
+	if r.Basis == Usage && rest.CPUCores+rest.MemBytes > 1e-9 {
+		rest.divide(r)
+		r.Rows = append(r.Rows, rest)
+	}
+	return heard
+}
+
+func (m *Machine) row(tenant string) *Row {
+	i, known := m.rowOf[tenant]
+	if !known {
+		i = len(m.report.Rows)
+		m.rowOf[tenant] = i
+		m.report.Rows = append(m.report.Rows, Row{Tenant: tenant, Name: m.tenants.Name(tenant), Weight: m.tenants.Weight(tenant)})
+	}
+	return &m.report.Rows[i]
+}
+
+func (r *Row) add(p *period, h holding) {
+	r.CPUCores += p.cores(h)
+	r.MemBytes += h.MemBytes
+}
+
+func (r *Row) divide(totals *Report) {
+	r.CPUShare, r.MemShare = ratio(r.CPUCores, totals.CPUCount), ratio(r.MemBytes, totals.MemTotalBytes)
+}
+
+// weighted is in single precision, so that 0.3/3 ties with 0.1.
+func (r *Row) weighted() float32 { return float32(r.MaxShare() / r.Weight) }

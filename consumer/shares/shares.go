@@ -1,0 +1,174 @@
+// Package shares works out each tenant's dominant share of the fleet at every
+// interval. [Machine] is the pure part; files, tables and NATS are its sinks.
+package shares
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/tenants"
+)
+
+// Basis says which amounts are a tenant's.
+type Basis string
+
+// The bases.
+const (
+	Usage      Basis = "usage"
+	Allocation Basis = "allocation"
+)
+
+const (
+	stateVersion = 1
+	minInterval  = 10 * time.Millisecond
+	// maxStanding is how long past its silence a gap in the stream can keep a node's figures.
+	maxStanding = time.Minute
+)
+
+// Config is the machine's flags.
+type Config struct {
+	Interval time.Duration `default:"1s" help:"Time between two ticks of shares."`
+	Basis    Basis         `default:"usage" enum:"usage,allocation" help:"What counts as a tenant's: usage, or allocation (the limits set on its workloads)."`
+}
+
+// Sink takes each tick's report, which is borrowed for the call.
+type Sink interface {
+	Write(*Report) error
+}
+
+// Machine is the [consumer.Machine] for shares.
+type Machine struct {
+	config  Config
+	tenants *tenants.Map
+	sinks   []Sink
+	state   state
+	report  Report
+	rowOf   map[string]int
+}
+
+type state struct {
+	Basis Basis            `msgpack:"basis"`
+	Tick  int64            `msgpack:"tick"`
+	Open  time.Time        `msgpack:"open"` // the end of the tick that closes next
+	Nodes map[string]*node `msgpack:"nodes"`
+}
+
+// New returns a machine that gives each report to every sink. The map may be nil.
+func New(config Config, tenantMap *tenants.Map, sinks ...Sink) (*Machine, error) {
+	if config.Interval < minInterval || config.Interval > consumer.MaxInterval {
+		return nil, fmt.Errorf("the shares interval is %v, and must be from %v to %v", config.Interval, minInterval, consumer.MaxInterval)
+	}
+	if config.Basis != Usage && config.Basis != Allocation {
+		return nil, fmt.Errorf("the basis is %q, and must be %s or %s", config.Basis, Usage, Allocation)
+	}
+	return &Machine{
+		config: config, tenants: tenantMap, sinks: sinks, rowOf: map[string]int{},
+		state: state{Basis: config.Basis, Nodes: map[string]*node{}},
+	}, nil
+}
+
+// Name implements [consumer.Machine].
+func (m *Machine) Name() string { return "shares" }
+
+// Save implements [consumer.Machine].
+func (m *Machine) Save() ([]byte, error) { return consumer.MarshalState(stateVersion, &m.state) }
+
+// Restore implements [consumer.Machine]. Ticks go on under another basis or interval.
+func (m *Machine) Restore(data []byte) error {
+	var saved state
+	if err := consumer.UnmarshalState(data, stateVersion, &saved); err != nil {
+		return err
+	}
+	if m.state.Tick = saved.Tick; !saved.Open.IsZero() {
+		m.state.Open = m.endOf(saved.Open)
+	}
+	if saved.Basis == m.config.Basis {
+		maps.Copy(m.state.Nodes, saved.Nodes)
+	}
+	return nil
+}
+
+// Observe implements [consumer.Machine].
+func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
+	if t.Late {
+		return nil
+	}
+	n := m.state.Nodes[t.Heartbeat.Node]
+	if n == nil {
+		n = new(node)
+		m.state.Nodes[t.Heartbeat.Node] = n
+	}
+	n.Heard, n.Due, n.Interval = clock.Now, t.Next(), t.Interval()
+	if !hasRates(t) && (m.config.Basis == Usage || !allAllocated(t)) {
+		n.Periods = nil
+		return nil
+	}
+	end := m.endOf(t.Time)
+	if end.Before(m.state.Open) {
+		end = m.state.Open
+	}
+	n.periodTo(end).add(t, m.config.Basis, m.tenants)
+	return nil
+}
+
+// Advance implements [consumer.Machine].
+func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
+	s, interval := &m.state, m.config.Interval
+	if s.Open.IsZero() || s.Open.Sub(clock.Now) > interval+10*time.Second {
+		// A first start, or the broker's clock was set back.
+		s.Open = m.endOf(clock.Now.Add(-interval / 2))
+		clear(s.Nodes)
+	}
+	for !clock.Now.Before(s.Open) {
+		closing := clock
+		if deadline := s.Open.Add(interval / 2); !clock.Now.Before(deadline) {
+			closing.Now = deadline
+		} else if m.waiting(clock) {
+			return deadline, nil
+		}
+		if err := m.close(closing, clock.Now); err != nil {
+			return time.Time{}, err
+		}
+	}
+	return s.Open, nil
+}
+
+// waiting reports whether a heartbeat may yet come for the open tick.
+func (m *Machine) waiting(clock consumer.Clock) bool {
+	for _, n := range m.state.Nodes {
+		if !n.Due.After(m.state.Open) && !n.silent(clock) {
+			return true
+		}
+	}
+	return len(m.state.Nodes) == 0
+}
+
+// close ends the open tick as of its own time, which is before now after a leap.
+func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
+	s := &m.state
+	heard := m.sum(clock)
+	s.Open = s.Open.Add(m.config.Interval)
+	if latest := m.endOf(now.Add(-m.config.Interval * 3 / 2)); heard == 0 && s.Open.Before(latest) {
+		s.Open = latest // a gap in the stream has no ticks
+		return nil
+	}
+	maps.DeleteFunc(s.Nodes, func(_ string, n *node) bool { return !clock.Now.Before(clock.GapEnd) && n.silent(clock) })
+	if heard > 0 && m.report.Nodes == 0 {
+		return nil // nodes are joining: an empty report would say that they are idle
+	}
+	s.Tick++
+	for _, sink := range m.sinks {
+		err = errors.Join(err, sink.Write(&m.report))
+	}
+	return err
+}
+
+// endOf returns the first multiple of the interval that is not before t.
+func (m *Machine) endOf(t time.Time) time.Time {
+	step := m.config.Interval.Microseconds()
+	return time.UnixMicro((t.UnixMicro() + step - 1) / step * step)
+}

@@ -1,0 +1,93 @@
+package consumer
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const feedVersion = 1
+
+type versioned struct {
+	Version int                `msgpack:"version"`
+	State   msgpack.RawMessage `msgpack:"state"`
+}
+
+// MarshalState returns state as msgpack, under a version. It is for [Machine.Save].
+func MarshalState[State any](version int, state *State) ([]byte, error) {
+	data, err := msgpack.Marshal(state)
+	if err != nil {
+		return nil, err
+	}
+	return msgpack.Marshal(versioned{version, data})
+}
+
+// UnmarshalState reads what [MarshalState] wrote, and refuses any other version.
+func UnmarshalState[State any](data []byte, version int, state *State) error {
+	var saved versioned
+	if err := msgpack.Unmarshal(data, &saved); err != nil {
+		return err
+	}
+	if saved.Version != version {
+		return fmt.Errorf("the state has version %d, and this program reads version %d", saved.Version, version)
+	}
+	return msgpack.Unmarshal(saved.State, state)
+}
+
+type feedState struct {
+	Clock    Clock             `msgpack:"clock"`
+	Interval time.Duration     `msgpack:"interval"`
+	History  *history.History  `msgpack:"history"`
+	Partial  []partialTick     `msgpack:"partial"`
+	Machines map[string][]byte `msgpack:"machines"`
+}
+
+type partialTick struct {
+	Messages []*schema.Message `msgpack:"messages"`
+	Age      time.Duration     `msgpack:"age"`
+}
+
+// Save returns the state of the history and of every machine, with the ticks
+// that are not yet whole, so it can be taken between any two messages.
+func (f *Feed) Save() ([]byte, error) {
+	state := feedState{Clock: f.clock, Interval: f.interval, History: &f.history, Machines: map[string][]byte{}}
+	for _, a := range f.nodes {
+		if a.held > 0 {
+			state.Partial = append(state.Partial, partialTick{a.buffers[:a.held], a.age})
+		}
+	}
+	for _, m := range f.machines {
+		saved, err := m.Save()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.Name(), err)
+		}
+		state.Machines[m.Name()] = saved
+	}
+	return MarshalState(feedVersion, &state)
+}
+
+// Restore gives a new feed what Save returned. A machine with no state there starts afresh.
+func (f *Feed) Restore(data []byte) error {
+	state := feedState{History: &f.history}
+	if err := UnmarshalState(data, feedVersion, &state); err != nil {
+		return err
+	}
+	f.clock, f.interval = state.Clock, state.Interval
+	for _, p := range state.Partial {
+		if len(p.Messages) > 0 {
+			f.nodes[p.Messages[0].Node] = &assembly{buffers: p.Messages, held: len(p.Messages), age: p.Age, heard: f.clock.Now}
+		}
+	}
+	for _, m := range f.machines {
+		if saved, ok := state.Machines[m.Name()]; ok {
+			if err := m.Restore(saved); err != nil {
+				return fmt.Errorf("%s: %w", m.Name(), err)
+			}
+		}
+	}
+	return nil
+}
