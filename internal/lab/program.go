@@ -1,0 +1,53 @@
+package lab
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync"
+	"testing"
+)
+
+// binVariable names a folder of programs that are already built.
+const binVariable = "LAB_BIN"
+
+var built struct {
+	sync.Mutex
+	dir string
+}
+
+// Program returns the path of one of our programs, such as "usagebus-shares":
+// the one in $LAB_BIN, or else one built now, once for all of a package's tests.
+func Program(t testing.TB, name string) string {
+	t.Helper()
+	if dir := os.Getenv(binVariable); dir != "" {
+		return filepath.Join(dir, name)
+	}
+	built.Lock()
+	defer built.Unlock()
+	if built.dir == "" {
+		dir, err := os.MkdirTemp("", "lab-bin") //nolint:usetesting // It outlives the test.
+		must(t, err)
+		built.dir = dir
+	}
+	path := filepath.Join(built.dir, name)
+	if _, err := os.Stat(path); err != nil {
+		build := exec.CommandContext(t.Context(), "go", "build", "-o", path, "github.com/usagebus/usagebus/cmd/"+name)
+		if output, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("cannot build %s: %v\n%s", name, err, output)
+		}
+	}
+	return path
+}
+
+func removeBuiltPrograms() { _ = os.RemoveAll(built.dir) }
+
+// FreeAddress returns a loopback HOST:PORT on which nothing listens yet.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
