@@ -68,7 +68,7 @@ type Scalar struct {
 // UnmarshalYAML takes any single value.
 func (s *Scalar) UnmarshalYAML(node *yaml.Node) error {
 	if node.Kind != yaml.ScalarNode {
-		return yaml.NewLoadError(yaml.ConstructorStage, "expected a single value, not a list or a map", yaml.Mark{Line: node.Line}, nil)
+		return errors.New("expected a single value, not a list or a map")
 	}
 	*s = Scalar{Text: node.Value, Line: node.Line}
 	return nil

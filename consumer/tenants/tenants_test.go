@@ -1,0 +1,125 @@
+package tenants
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+func load(t testing.TB, content string) (*Map, error) {
+	path := filepath.Join(t.TempDir(), "t.yaml")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return Flag{path}.Load()
+}
+
+func TestExampleFile(t *testing.T) {
+	m, err := Flag{"../../deploy/tenants.example.yaml"}.Load()
+	if err != nil {
+		t.Fatal(err)
+	}
+	analytics := schema.Labels{{Key: "team", Value: "analytics"}}
+	for _, c := range []struct {
+		node string
+		w    schema.Workload
+		want string
+	}{
+		{"a", schema.Workload{Runtime: "systemd", Name: "nginx.service"}, "web"},
+		{"a", schema.Workload{Runtime: "docker", Name: "nginx.service", Tenant: "own"}, "own"},
+		{"a", schema.Workload{Labels: analytics}, "batch"},
+		{"a", schema.Workload{Labels: analytics, Tenant: "shop-eu"}, "web"},
+		{"worker-1", schema.Workload{Runtime: "docker"}, "batch"},
+		{"worker-1", schema.Workload{Runtime: "docker", Tenant: "shop-"}, "web"},
+	} {
+		if got := m.Of(c.node, &c.w); got != c.want {
+			t.Errorf("%s, %+v: got %q, want %q", c.node, c.w, got, c.want)
+		}
+		if n := testing.AllocsPerRun(10, func() { m.Of(c.node, &c.w) }); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+	}
+	if got := fmt.Sprintln(m.Name("web"), m.Weight("batch"), m.Name("x"), m.Weight("x")); got != "Web shop 0.5 x 1\n" {
+		t.Error(got)
+	}
+}
+
+func TestNoFileChangesNothing(t *testing.T) {
+	m, err := Flag{}.Load()
+	if err != nil || m.Of("n", &schema.Workload{Tenant: "t"}) != "t" || m.Weight("t") != 1 || m.Name("t") != "t" {
+		t.Error(m, err)
+	}
+}
+
+func TestValuesStayAsWritten(t *testing.T) {
+	m, err := load(t, "tenants: {007: {weight: '2'}, no: {name: 1.10}}\nrules: [{tenant: 007, labels: {1.0: true}}]")
+	if err != nil {
+		t.Fatal(err)
+	}
+	tenant := m.Of("n", &schema.Workload{Labels: schema.Labels{{Key: "1.0", Value: "true"}}})
+	if got := fmt.Sprintln(tenant, m.Weight(tenant), m.Name("no")); got != "007 2 1.10\n" {
+		t.Error(got)
+	}
+}
+
+func TestMistakesAreNamed(t *testing.T) {
+	for content, want := range map[string]string{
+		"version: 2":                                         "t.yaml:1: the version",
+		"tenants:\n  a: {weight: 0}":                         `t.yaml:2: the weight of "a"`,
+		"tenants:\n  a: {weight: NaN}":                       "t.yaml:2: the weight",
+		"tenants:\n  a:\n    weight: 1,5":                    "t.yaml:3: the weight",
+		"tenants:\n  a: {wieght: 1}":                         `t.yaml:2: unknown key "wieght"`,
+		"rules:\n- match: {name: a}":                         "t.yaml:2: rule 1 has no tenant",
+		"rules:\n- tenant: a":                                "t.yaml:2: rule 1 has neither",
+		"rules:\n- tenant: a\n  match: {pod: b}":             `t.yaml:3: unknown key "pod"`,
+		"rules:\n- tenant: a\n  match: {name: , node: b}":    `t.yaml:2: rule 1 has no value for "name"`,
+		"rules:\n- tenant: (unattributed)\n  labels: {a: b}": "t.yaml:2: the tenant (unattributed) is kept",
+	} {
+		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%q: got %v, want %q", content, err, want)
+		}
+	}
+}
+
+func TestAgreesWithAScanOfRegularExpressions(t *testing.T) {
+	glob, word := rapid.StringMatching(`[ab*]{1,3}`), rapid.StringMatching(`[ab]{1,3}`)
+	for seed := range 2000 {
+		w, node := schema.Workload{Name: word.Example(seed)}, word.Example(-seed)
+		m, want := &Map{byValue: map[attribute]map[string][]int{}}, ""
+		for i, globs := range rapid.SliceOfN(rapid.SliceOfN(glob, 2, 2), 0, 8).Example(seed) {
+			r, matches := rule{tenant: fmt.Sprint(i)}, true
+			for j, value := range []string{w.Name, node} {
+				r.conditions = append(r.conditions, condition{attribute{kind: []attributeKind{byName, byNode}[j]}, strings.Split(globs[j], "*")})
+				matches = matches && regexp.MustCompile("^"+strings.ReplaceAll(globs[j], "*", ".*")+"$").MatchString(value)
+			}
+			if m.add(r); matches && want == "" {
+				want = r.tenant
+			}
+		}
+		if got := m.Of(node, &w); got != want {
+			t.Fatalf("seed %d: got rule %q, want %q", seed, got, want)
+		}
+	}
+}
+
+func BenchmarkOfAmongAThousandRules(b *testing.B) {
+	content := "rules:\n"
+	for i := range 1000 {
+		content += fmt.Sprintf("- {tenant: t%d, match: {runtime: docker, name: c%d}}\n", i, i)
+	}
+	m, err := load(b, content)
+	if err != nil {
+		b.Fatal(err)
+	}
+	w := &schema.Workload{Runtime: "docker", Name: "c999"}
+	for b.Loop() {
+		m.Of("node", w)
+	}
+}

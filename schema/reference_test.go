@@ -1,0 +1,79 @@
+package schema
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite the generated parts of docs/messages.md")
+
+func TestReferencePageIsCurrent(t *testing.T) {
+	const path = "../docs/messages.md"
+	page := readFile(t, path)
+	want := withSection(t, page, "fields", fieldTables())
+	want = withSection(t, want, "subscriber", "```python\n"+readFile(t, "../docs/subscriber.py")+"```\n")
+	if *update {
+		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	} else if page != want {
+		t.Error("docs/messages.md is stale: run go generate ./schema")
+	}
+}
+
+func readFile(t *testing.T, path string) string {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(content)
+}
+
+func withSection(t *testing.T, page, name, content string) string {
+	start, end := "<!-- "+name+": written by go generate ./schema -->\n", "<!-- end of "+name+" -->"
+	before, rest, _ := strings.Cut(page, start)
+	_, after, found := strings.Cut(rest, end)
+	if !found {
+		t.Fatalf("the page needs the marks %q and %q", start, end)
+	}
+	return before + start + content + end + after
+}
+
+func fieldTables() string {
+	kinds := map[Kind]string{Counter: "counter", Gauge: "integer", Real: "float", Integer: "integer", Text: "string", Flag: "boolean", TextMap: "map of strings"}
+	var out strings.Builder
+	for _, table := range []struct {
+		title string
+		has   func(Scope) bool
+	}{
+		{"In `node`, `container` and `event`", func(in Scope) bool { return in&inPublished == inPublished }},
+		{"Also in `node`", func(in Scope) bool { return in&InNode != 0 && in&inPublished != inPublished }},
+		{"Also in `container` and `event`", func(in Scope) bool { return in&inPublished == inWorkload }},
+		{"Also in `event`", func(in Scope) bool { return in&inWorkload == InEvent }},
+		{"In `share`", func(in Scope) bool { return in&InShare != 0 }},
+	} {
+		fmt.Fprintf(&out, "### %s\n\n| Field | Kind | Unit | Meaning |\n|---|---|---|---|\n", table.title)
+		for _, d := range Definitions() {
+			if table.has(d.In) {
+				fmt.Fprintf(&out, "| `%s` | %s | %s | %s |\n", d.Name, kinds[d.Kind], d.Unit, d.Help)
+			}
+		}
+		out.WriteString("\n")
+	}
+	return out.String()
+}
+
+func TestEveryFieldIsDocumentedUnderItsOwnName(t *testing.T) {
+	if len(byName) != len(Definitions()) || len(attributes) > 64 {
+		t.Errorf("%d names for %d rows, %d of them attributes", len(byName), len(Definitions()), len(attributes))
+	}
+	tables := fieldTables()
+	for _, d := range Definitions() {
+		if d.Help == "" || !strings.Contains(tables, "\n| `"+d.Name+"` |") {
+			t.Errorf("%s is not documented", d.Name)
+		}
+	}
+}
