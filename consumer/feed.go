@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/history"
@@ -54,7 +55,7 @@ type Stats struct {
 type Feed struct {
 	machines []Machine
 	history  history.History
-	nodes    map[string]*assembly
+	nodes    map[string]*assembly // by subject token
 	clock    Clock
 	stats    Stats
 
@@ -130,10 +131,8 @@ func (f *Feed) Advance(now time.Time) error {
 }
 
 func (f *Feed) gather(d Delivery) (*assembly, error) {
-	node, ok := schema.NodeOf(d.Subject)
-	if !ok {
-		return nil, errors.New("it is not a node's subject")
-	}
+	// The token is not unescaped, which would allocate; decode checks the whole subject.
+	node, _, _ := strings.Cut(strings.TrimPrefix(d.Subject, strings.TrimSuffix(schema.NodeSubjects, ">")), ".")
 	a, known := f.nodes[node]
 	if !known {
 		if len(f.nodes) >= MaxNodes {
@@ -146,7 +145,7 @@ func (f *Feed) gather(d Delivery) (*assembly, error) {
 		return nil, err
 	}
 	if !known {
-		f.nodes[m.Node] = a
+		f.nodes[node] = a
 	}
 	if first := a.buffers[0]; first.Stamp != m.Stamp {
 		if !f.history.Applied(first) {

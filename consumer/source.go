@@ -90,7 +90,9 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 	resume := r.position
 	start := resume.Time
 	if start.IsZero() {
-		start = time.Now().Add(-lookBack)
+		if start, err = firstStart(ctx, js); err != nil {
+			return nil, err
+		}
 	}
 	ordered, err := js.OrderedConsumer(ctx, schema.StreamUsage, jetstream.OrderedConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &start, InactiveThreshold: time.Minute,
@@ -125,6 +127,19 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 	}
 	r.begin(s, info.Created, info.NumPending == 0)
 	return consuming.Stop, nil
+}
+
+// firstStart looks back from now or, if our clock is behind the broker's, from the last message.
+func firstStart(ctx context.Context, js jetstream.JetStream) (time.Time, error) {
+	stream, err := js.Stream(ctx, schema.StreamUsage)
+	if err != nil {
+		return time.Time{}, err
+	}
+	now := time.Now()
+	if last := stream.CachedInfo().State.LastTime; last.After(now) {
+		now = last
+	}
+	return now.Add(-lookBack), nil
 }
 
 // ageOf reads the age header. One that makes no sense counts as none.

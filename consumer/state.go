@@ -13,8 +13,8 @@ import (
 const feedVersion = 1
 
 type versioned struct {
-	Version int                `msgpack:"version"`
-	State   msgpack.RawMessage `msgpack:"state"`
+	Version int    `msgpack:"version"`
+	State   []byte `msgpack:"state"`
 }
 
 // MarshalState returns state as msgpack, under a version. It is for [Machine.Save].
@@ -79,7 +79,7 @@ func (f *Feed) Restore(data []byte) error {
 	f.clock, f.interval = state.Clock, state.Interval
 	for _, p := range state.Partial {
 		if len(p.Messages) > 0 {
-			f.nodes[p.Messages[0].Node] = &assembly{buffers: p.Messages, held: len(p.Messages), age: p.Age, heard: f.clock.Now}
+			f.nodes[schema.Token(p.Messages[0].Node)] = &assembly{buffers: p.Messages, held: len(p.Messages), age: p.Age, heard: f.clock.Now}
 		}
 	}
 	for _, m := range f.machines {

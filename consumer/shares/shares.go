@@ -120,7 +120,7 @@ func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 	s, interval := &m.state, m.config.Interval
 	if s.Open.IsZero() || s.Open.Sub(clock.Now) > interval+10*time.Second {
 		// A first start, or the broker's clock was set back.
-		s.Open = m.endOf(clock.Now.Add(-interval / 2))
+		s.Open = m.openAt(clock.Now)
 		clear(s.Nodes)
 	}
 	for !clock.Now.Before(s.Open) {
@@ -139,12 +139,16 @@ func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 
 // waiting reports whether a heartbeat may yet come for the open tick.
 func (m *Machine) waiting(clock consumer.Clock) bool {
+	heard := false
 	for _, n := range m.state.Nodes {
-		if !n.Due.After(m.state.Open) && !n.silent(clock) {
+		if n.silent(clock) {
+			continue
+		}
+		if heard = true; !n.Due.After(m.state.Open) {
 			return true
 		}
 	}
-	return len(m.state.Nodes) == 0
+	return !heard
 }
 
 // close ends the open tick as of its own time, which is before now after a leap.
@@ -152,8 +156,8 @@ func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	s := &m.state
 	heard := m.sum(clock)
 	s.Open = s.Open.Add(m.config.Interval)
-	if latest := m.endOf(now.Add(-m.config.Interval * 3 / 2)); heard == 0 && s.Open.Before(latest) {
-		s.Open = latest // a gap in the stream has no ticks
+	if heard == 0 && now.Sub(s.Open) > m.config.Interval {
+		s.Open = m.openAt(now) // a gap in the stream has no ticks
 		return nil
 	}
 	maps.DeleteFunc(s.Nodes, func(_ string, n *node) bool { return !clock.Now.Before(clock.GapEnd) && n.silent(clock) })
@@ -166,6 +170,9 @@ func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	}
 	return err
 }
+
+// openAt returns the first tick whose grace period has not passed.
+func (m *Machine) openAt(now time.Time) time.Time { return m.endOf(now.Add(-m.config.Interval / 2)) }
 
 // endOf returns the first multiple of the interval that is not before t.
 func (m *Machine) endOf(t time.Time) time.Time {

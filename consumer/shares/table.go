@@ -14,7 +14,7 @@ import (
 
 const (
 	tableTenants   = 15 // with the rest of a table, they fit 24 lines
-	tableNameWidth = 30
+	tableNameWidth = 28
 )
 
 // appendTable writes the tenants that are furthest ahead of their fair share
