@@ -88,6 +88,9 @@ func (f Flag) rule(number int, entry ruleEntry) (rule, error) {
 		if line = cmp.Or(line, value.Line); value.Line == 0 {
 			return f.errorf(line, `rule %d has no value for %q: write "*" for any`, number, key)
 		}
+		if len(value.Text) > schema.MaxPathBytes {
+			return f.errorf(value.Line, "the value of %q is longer than %d bytes", key, schema.MaxPathBytes)
+		}
 		r.conditions = append(r.conditions, condition{a, strings.Split(value.Text, "*")})
 		return nil
 	}

@@ -4,6 +4,7 @@ package yamlfile
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,21 +35,55 @@ func Load[Document any](path string) (document Document, err error) {
 	if len(content) > MaxBytes {
 		return document, fmt.Errorf("%s: the file is over the limit of %d MiB", path, MaxBytes>>20)
 	}
-	loader, err := yaml.NewLoader(bytes.NewReader(content), yaml.WithKnownFields())
-	if err != nil {
-		return document, err
+	root, err := parse(content)
+	if err == nil && root != nil {
+		err = root.Load(&document, yaml.WithKnownFields(), yaml.WithUniqueKeys(false))
 	}
-	err = loader.Load(&document)
+	if err != nil {
+		return document, explain(path, content, err)
+	}
+	return document, nil
+}
+
+// parse returns the one document that is not empty, if there is one.
+func parse(content []byte) (root *yaml.Node, err error) {
+	loader, err := yaml.NewLoader(bytes.NewReader(content))
 	for err == nil {
-		var next yaml.Node
-		if err = loader.Load(&next); err == nil && len(next.Content) > 0 && next.Content[0].ShortTag() != "!!null" {
-			return document, Errorf(path, next.Line, "a second document starts here, and the file may have only one")
+		next := new(yaml.Node)
+		if err = loader.Load(next); err != nil || len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null" {
+			continue
 		}
+		if root != nil {
+			return nil, errorAt(next, "a second document starts here, and the file may have only one")
+		}
+		root, err = next, checkKeys(next)
 	}
 	if errors.Is(err, io.EOF) {
-		return document, nil
+		return root, nil
 	}
-	return document, explain(path, err)
+	return nil, err
+}
+
+// checkKeys stands in for the library's check, whose time and memory grow with the square of a map's size.
+func checkKeys(node *yaml.Node) error {
+	lines := map[string]int{}
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 0 {
+			key := cmp.Or(child.Alias, child).Value
+			if line, repeated := lines[key]; repeated {
+				return errorAt(child, fmt.Sprintf("the key %q is already on line %d", key, line))
+			}
+			lines[key] = child.Line
+		}
+		if err := checkKeys(child); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func errorAt(node *yaml.Node, message string) error {
+	return yaml.NewLoadError(yaml.ConstructorStage, message, yaml.Mark{Line: node.Line}, nil)
 }
 
 // Errorf returns an error about a line of a file, or about all of it if the line is 0.
@@ -84,7 +119,7 @@ var rewordings = []struct {
 	{regexp.MustCompile(`(?s)^cannot \w+ .* into (map\[|\*?\w+\.).*`), `expected "key: value" lines`},
 }
 
-func explain(path string, err error) error {
+func explain(path string, content []byte, err error) error {
 	var first *yaml.LoadError
 	if !errors.As(err, &first) {
 		return Errorf(path, 0, "%v", err)
@@ -93,8 +128,13 @@ func explain(path string, err error) error {
 	for _, rewording := range rewordings {
 		message = rewording.from.ReplaceAllString(message, rewording.to)
 	}
-	if first.Stage == yaml.ReaderStage {
+	switch isSyntax := first.Stage == yaml.ScannerStage || first.Stage == yaml.ParserStage; {
+	case first.Stage == yaml.ReaderStage:
 		message += " (save the file as UTF-8)"
+	case isSyntax && bytes.ContainsAny(content, "\t\u00a0"):
+		message += " (the file has tabs or no-break spaces, and YAML needs plain spaces)"
+	case isSyntax:
+		message = "not valid YAML: " + message
 	}
 	return Errorf(path, first.Mark.Line, "%s", message)
 }

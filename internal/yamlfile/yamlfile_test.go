@@ -44,12 +44,13 @@ func TestErrorsGiveThePlaceAndTheCause(t *testing.T) {
 	}
 	for _, c := range []struct{ content, want string }{
 		{"name: a\nnmae: b\n", `f.yaml:2: unknown key "nmae"`},
-		{"name: a\nname: b\n", `f.yaml:2: mapping key "name" already defined`},
-		{"map:\n  a: 1\n  a: 2\n", `f.yaml:3: mapping key "a" already defined`},
+		{"name: a\nname: b\n", `f.yaml:2: the key "name" is already on line 1`},
+		{"map:\n  a: 1\n  a: 2\n", `f.yaml:3: the key "a" is already on line 2`},
+		{"map:\n" + strings.Repeat(" a:\n", 100_000), "f.yaml:3: the key"},
 		{"\nname: [a]\n", "f.yaml:2: expected a single value"},
 		{"list: 3\n", "f.yaml:1: expected a list"},
 		{"- a\n", `f.yaml:1: expected "key: value"`},
-		{"list:\n\t- name: a\n", "f.yaml:2: "},
+		{"list:\n\t- name: a\n", "tabs"},
 		{"name: a\n---\nname: b\n", "f.yaml:2: a second document"},
 		{"name: caf\xe9\n", "UTF-8"},
 		{`"\e[2J": 1`, `unknown key "\x1b[2J"`},
