@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
+)
+
+type envCommand struct {
+	cli.DataDir
+	Wait time.Duration `default:"2s" help:"How long to wait for a broker that is starting."`
+}
+
+func (c *envCommand) Run(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, c.Wait)
+	defer cancel()
+	for {
+		url, err := bus.EmbeddedURL(c.DataDir)
+		if err == nil {
+			_, err = fmt.Println("export NATS_URL=" + shellWord(url.String()))
+			return err
+		}
+		select {
+		case <-ctx.Done():
+			return err
+		case <-time.After(25 * time.Millisecond):
+		}
+	}
+}
+
+// shellWord quotes what a URL leaves unescaped and a shell would act on, such
+// as the brackets of an IPv6 address. A URL has no quotes of its own.
+func shellWord(url string) string {
+	if strings.ContainsAny(url, "[]$&;") {
+		return "'" + url + "'"
+	}
+	return url
+}

@@ -1,0 +1,14 @@
+// Command usagebus runs everything on one machine, and looks at what is on the bus.
+package main
+
+import "github.com/usagebus/usagebus/internal/cli"
+
+type commands struct {
+	Broker brokerCommand `cmd:"" help:"Run the embedded broker alone."`
+	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL, secret included, for a shell to evaluate."`
+	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`
+}
+
+func main() {
+	cli.Main("usagebus", "What each Linux node and container really uses, on NATS.", new(commands))
+}

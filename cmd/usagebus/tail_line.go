@@ -1,0 +1,53 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// headlines are the measures that a readable line shows, where its message has them.
+var headlines = []struct {
+	label  string
+	field  schema.Field
+	format func(float64) string
+}{
+	{"cores", schema.CPUCores, twoDecimals},
+	{"of", schema.CPUCount, whole},
+	{"limit", schema.CPULimitCores, twoDecimals},
+	{"memory", schema.MemWorkingSetBytes, size},
+	{"memory", schema.MemBytes, size},
+	{"limit", schema.MemLimitBytes, size},
+	{"available", schema.MemAvailableBytes, size},
+	{"of", schema.MemTotalBytes, size},
+	{"containers", schema.Containers, whole},
+	{"share", schema.MaxShare, func(v float64) string { return fmt.Sprintf("%.1f%%", 100*v) }},
+}
+
+func twoDecimals(v float64) string { return strconv.FormatFloat(v, 'f', 2, 64) }
+func whole(v float64) string       { return strconv.FormatFloat(v, 'f', 0, 64) }
+func size(v float64) string        { return humanize.IBytes(uint64(v)) }
+
+func appendReadable(dst []byte, m *schema.Message) []byte {
+	who := m.Node
+	switch {
+	case m.Type == schema.TypeShare:
+		who = m.Tenant
+	case m.ID != "":
+		who += " " + m.Tenant + "/" + cmp.Or(m.Name, m.ID)
+	}
+	dst = time.UnixMicro(m.TimeUS).AppendFormat(dst, time.TimeOnly)
+	dst = fmt.Appendf(dst, " %-9s %-40s", plain.Terminal(cmp.Or(string(m.Event), string(m.Type))), plain.Terminal(who))
+	for _, h := range headlines {
+		if value, ok := m.Values.Get(h.field); ok {
+			dst = fmt.Appendf(dst, "  %s %s", h.label, h.format(value))
+		}
+	}
+	return dst
+}

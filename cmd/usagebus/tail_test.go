@@ -1,0 +1,51 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/broker/brokertest"
+	"github.com/usagebus/usagebus/schema"
+)
+
+func TestTailPrintsReadableLinesAndSkipsRubbish(t *testing.T) {
+	server := brokertest.Start(t)
+	conn := connect(t, server.URL)
+	tail := usagebus(t, "tail", "--data-dir", server.DataDir.DataDir, "--tenants", "../../deploy/tenants.example.yaml")
+	awaitSubscriber(t, tail, conn, container("a", "first"))
+
+	for _, payload := range [][]byte{[]byte("rubbish"), schema.Marshal(container("b", "misplaced"))} {
+		if err := conn.Publish("usage.v1.node.a.container.c1", payload); err != nil {
+			t.Fatal(err)
+		}
+	}
+	share := &schema.Message{Type: schema.TypeShare, Workload: schema.Workload{Tenant: "batch"}}
+	share.Values.Set(schema.MaxShare, 0.25)
+	publish(t, conn, container("a", "x\x1b[2J"), share)
+	tail.WaitFor(`^\d\d:\d\d:\d\d container a web/x\\x1b\[2J +cores 0.50  memory 512 MiB\n\S+ share +batch +share 25.0%$`)
+	tail.Stop(os.Interrupt)
+	if strings.Count(tail.Stderr(), "skipped a message") != 1 || strings.Contains(tail.Stdout(), "misplaced") {
+		t.Error("want both bad messages skipped, with one warning")
+	}
+}
+
+func TestTailFiltersJSONWithoutJetStream(t *testing.T) {
+	url := brokertest.StartCore(t)
+	conn := connect(t, url)
+	tail := usagebus(t, "tail", "--server", url, "--json", "--nodes", "a.b", "--type", "container")
+	wanted := container("a.b", "web")
+	awaitSubscriber(t, tail, conn, wanted)
+
+	event := container("a.b", "web")
+	event.Type, event.Event = schema.TypeEvent, schema.EventStart
+	publish(t, conn, event, container("other", "web"), container("a.b", "last"))
+	tail.WaitFor(`"last"`)
+	tail.Stop(syscall.SIGTERM)
+	for line := range strings.Lines(tail.Stdout()) {
+		if line != string(wanted.AppendJSON(nil))+"\n" && !strings.Contains(line, `"last"`) {
+			t.Errorf("printed %s", line)
+		}
+	}
+}
