@@ -1,0 +1,178 @@
+package cgroup
+
+import (
+	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// reason is a set of causes to read a cgroup's files. A file is skipped while
+// it can hardly have changed, but for no longer than --max-stale.
+type reason uint16
+
+const (
+	always reason = 1 << iota
+	ran           // used CPU since the last tick
+	memoryInUse
+	memoryMoved
+	swapMoved
+	oomKills
+	throttling
+	diskIO
+	cpuPressure
+	memoryPressure
+	ioPressure
+	limits
+	stale
+
+	everything = stale<<1 - 1
+	// whileRising are the counters that go on with no CPU used: a starved or blocked workload, writeback.
+	whileRising = throttling | diskIO | cpuPressure | memoryPressure | ioPressure
+)
+
+// nearLimit is the part of a limit from which usage stands still while the working set moves.
+const nearLimit = 0.9
+
+// readTick reads what is due, in three rounds: the CPU counters say who ran,
+// and the memory usage of those says whose memory moved.
+func (c *Collector) readTick(s *snapshot.Snapshot) {
+	f := &c.files
+	f.tick++
+	for _, r := range c.readers {
+		r.due, r.again, r.moved = r.again, 0, 0
+		if r.group.workload != nil {
+			r.due |= always
+		}
+	}
+	next := 0
+	for ; next < len(f.plan) && f.plan[next].when == always; next++ {
+		f.readKind(next, c.readers)
+	}
+
+	for _, r := range c.readers {
+		r.due = r.due&^always | c.dueAfterCPU(r, s)
+	}
+	c.shareWithinFamilies()
+	c.active = c.active[:0]
+	for _, r := range c.readers {
+		if r.due != 0 {
+			c.active = append(c.active, r)
+		}
+	}
+	for ; next < len(f.plan) && f.plan[next].when&(limits|memoryInUse) != 0; next++ {
+		f.readKind(next, c.active)
+	}
+
+	for _, r := range c.active {
+		if r.due&memoryInUse != 0 && (r.moved&memoryInUse != 0 || r.group.isNearLimit()) {
+			r.due |= r.group.memoryReasons()
+		}
+	}
+	c.shareWithinFamilies()
+	for ; next < len(f.plan); next++ {
+		f.readKind(next, c.active)
+	}
+
+	for _, r := range c.active {
+		if r.reads > 0 {
+			r.again |= r.moved & whileRising
+		}
+		if r.due&limits != 0 {
+			r.reads++
+		}
+	}
+}
+
+func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
+	isStale := s.UptimeUS >= r.refreshUS
+	if isStale {
+		r.refreshUS = c.nextRefresh(s.UptimeUS, r.refreshUS == 0)
+	}
+	if r.group.workload == nil { // an ancestor, which matters for its limits alone
+		if isStale {
+			due = limits
+		}
+		if r.values.Has(schema.MemAllocBytes) || r.reads == 0 {
+			due |= memoryInUse
+			if isStale {
+				due |= memoryMoved
+			}
+		}
+		return due
+	}
+
+	if isStale {
+		return everything &^ always
+	}
+	if c.nodeKilled {
+		due = oomKills
+	}
+	if r.moved&always == 0 && r.values.Has(schema.CPUUsageUS) {
+		return due
+	}
+	due |= ran | memoryInUse | cpuPressure
+	if r.has(quota) {
+		due |= throttling
+	}
+	for _, gate := range nodeGates {
+		if s.Still&gate.activity == 0 {
+			due |= gate.reason
+		}
+	}
+	return due
+}
+
+// nodeGates are the files of a running workload that stand still while the whole node does.
+var nodeGates = [...]struct {
+	activity snapshot.Activity
+	reason   reason
+}{
+	{snapshot.DiskIO, diskIO},
+	{snapshot.OOMKills, oomKills},
+	{snapshot.MemoryPressure, memoryPressure},
+	{snapshot.IOPressure, ioPressure},
+}
+
+// nextRefresh returns when something read now must be read again. The first
+// wait is cut short by turns, which spreads the work evenly over the ticks.
+func (c *Collector) nextRefresh(nowUS int64, first bool) int64 {
+	ticks := int64(c.config.MaxStale / c.config.Interval)
+	if first && ticks > 0 {
+		c.turn++
+		ticks = 1 + c.turn%ticks
+	}
+	if ticks <= 1 {
+		return 1
+	}
+	intervalUS := c.config.Interval.Microseconds()
+	return nowUS + ticks*intervalUS - intervalUS/2
+}
+
+// shareWithinFamilies makes an outer workload and its inners read the same
+// files, since one is subtracted from the other. They go stale together too.
+func (c *Collector) shareWithinFamilies() {
+	for _, inner := range c.inners {
+		inner.outer.reader.due |= inner.reader.due
+	}
+	for _, inner := range c.inners {
+		outer := inner.outer.reader
+		if inner.reader.due = outer.due; outer.due&stale != 0 {
+			inner.reader.refreshUS = outer.refreshUS
+		}
+	}
+}
+
+func (g *group) memoryReasons() reason {
+	if g.workload == nil {
+		return memoryMoved
+	}
+	return memoryMoved | swapMoved
+}
+
+func (g *group) isNearLimit() bool {
+	for ; g != nil; g = g.parent {
+		if limit, limited := g.reader.memoryLimit(); limited && g.reader.values.OrZero(schema.MemUsageBytes) >= nearLimit*limit {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,87 @@
+package cgroup
+
+import (
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/usagebus/usagebus/publisher/kernfile"
+)
+
+// isPopulated reports whether any process is in a group or below it. Where no
+// file says, as in a partial capture, there is one.
+func (c *Collector) isPopulated(g *group) bool {
+	known := false
+	if h := c.layout.of[core]; h != nil {
+		text, _ := c.files.ReadFile(h.fd, g.path, "cgroup.events")
+		populated, found := kernfile.After(text, "populated")
+		if found && string(populated) != "0" {
+			return true
+		}
+		known = found
+	}
+	// On a hybrid host a process may have joined the v1 hierarchies alone.
+	for i, h := range c.layout.searched {
+		if h.version != 1 || g.dirs[i].id == 0 {
+			continue
+		}
+		text, err := c.files.ReadFile(h.fd, g.path, "cgroup.procs")
+		if len(text) > 0 || c.files.hasChildren(h, g.path) && len(h.processes(g.path)) > 0 {
+			return true
+		}
+		known = known || err == nil
+	}
+	if known {
+		return false
+	}
+	for i, h := range c.layout.searched {
+		if g.dirs[i].id != 0 {
+			return !h.live
+		}
+	}
+	return false
+}
+
+// processes lists the processes of a cgroup and of all below it, but for
+// those outside our PID namespace, which the kernel gives as 0.
+func (h *hierarchy) processes(path string) (pids []int) {
+	for _, dir := range h.subtree(path) {
+		text, _ := os.ReadFile(filepath.Join(h.dir, dir, "cgroup.procs"))
+		for word := range strings.FieldsSeq(string(text)) {
+			if pid, _ := strconv.Atoi(word); pid > 0 {
+				pids = append(pids, pid)
+			}
+		}
+	}
+	return pids
+}
+
+func (c *Collector) processesOf(w *workload) []int {
+	return c.layout.searched[w.anchor].processes(w.group.path)
+}
+
+// oldestProcess returns the workload's oldest process and its start, or zeros.
+func (c *Collector) oldestProcess(w *workload) (oldest int, startUS int64) {
+	for _, pid := range c.processesOf(w) {
+		if us, ok := c.processStart(pid); ok && (oldest == 0 || us < startUS) {
+			oldest, startUS = pid, us
+		}
+	}
+	return oldest, startUS
+}
+
+func (c *Collector) processStart(pid int) (startUS int64, ok bool) {
+	defer func() { ok = recover() == nil && ok }() // procfs can panic on a file that is cut short
+	if c.proc == (procfs.FS{}) {
+		return 0, false
+	}
+	process, err := c.proc.Proc(pid)
+	if err != nil {
+		return 0, false
+	}
+	stat, err := process.Stat()
+	return max(1, int64(stat.Starttime)*jiffies), err == nil
+}

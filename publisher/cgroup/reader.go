@@ -1,0 +1,219 @@
+package cgroup
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/snapshot"
+)
+
+// hotWithin is the most ticks between two reads of a file that is worth
+// holding open. Each held file costs a page of kernel memory.
+const hotWithin = 2
+
+// reader keeps one cgroup's reading current.
+type reader struct {
+	group *group
+	// due is why files are read in this tick, and again is why in the next.
+	due, again reason
+	moved      reason // of the files whose numbers changed in this tick
+	refreshUS  int64  // when every file is due
+	reads      int    // full ones so far
+	hasCPUAcct bool
+	closed     bool
+	files      []file // one for each of the plan's steps
+	reading
+}
+
+type file struct {
+	fd       int32 // one more than the descriptor, so 0 when it is not held
+	readTick uint32
+	ok       bool
+}
+
+// step is a source on this machine.
+type step struct {
+	*source
+	hierarchy *hierarchy
+}
+
+// fileReader does the readers' I/O.
+type fileReader struct {
+	kernfile.Reader
+	plan   []step
+	disks  diskCounter
+	faults *snapshot.Faults
+	tick   uint32
+	// spare is how many more descriptors may be held.
+	spare int
+}
+
+func newFileReader(l *layout, faults *snapshot.Faults) fileReader {
+	// Go has raised the soft limit to the hard one. A quarter is left for everything else.
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	f := fileReader{faults: faults, tick: hotWithin, spare: int(min(limit.Cur, 1<<20))*3/4 - 64}
+	for i := range sources {
+		if h := l.of[sources[i].controller]; h != nil && h.version == sources[i].version {
+			f.plan = append(f.plan, step{&sources[i], h})
+		}
+	}
+	return f
+}
+
+// readKind reads one kind of file across cgroups, which keeps the kernel's
+// code and data for it in the processor's caches.
+func (f *fileReader) readKind(index int, readers []*reader) {
+	when := f.plan[index].when
+	for _, r := range readers {
+		if r.due&when != 0 {
+			f.read(index, r)
+		} else if r.due&stale != 0 {
+			f.release(&r.files[index])
+		}
+	}
+}
+
+// readAll reads every file of one cgroup, between ticks or for the last time.
+func (f *fileReader) readAll(r *reader) {
+	for index := range f.plan {
+		f.read(index, r)
+	}
+	r.reads++
+}
+
+func (f *fileReader) read(index int, r *reader) {
+	step, state := &f.plan[index], &r.files[index]
+	if step.only != nil && !step.only(r) {
+		if state.ok {
+			state.ok = false
+			f.release(state)
+			step.clear(&r.reading)
+		}
+		return
+	}
+	text, err := f.text(step, state, r.group.path)
+	if err != nil && snapshot.Gone(err) && (state.ok || r.group.isEmptied()) {
+		// The cgroup is being removed, and its last reading stands. If not, the next tick finds out.
+		state.ok = false
+		r.again |= step.when
+		r.group.doubt()
+		return
+	}
+
+	before := step.sum(&r.reading)
+	step.clear(&r.reading)
+	if text != nil {
+		if parseErr := step.parse(text, &r.reading, &f.disks); err == nil {
+			err = parseErr
+		}
+	}
+	if step.subtree && r.has(step.slots[0]) {
+		f.addSubtree(step, r)
+	}
+	if step.sum(&r.reading) != before {
+		r.moved |= step.when
+	}
+	if state.ok = err == nil; !state.ok {
+		f.faults.Report(step.name, r.group.path, err)
+		if !snapshot.Gone(err) && !errors.Is(err, unix.EOPNOTSUPP) {
+			r.again |= step.when &^ stale
+		}
+	}
+}
+
+// text reads a file, and keeps it open if it is read often.
+func (f *fileReader) text(step *step, state *file, path string) ([]byte, error) {
+	isHot := step.when == always || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
+	state.readTick = f.tick
+	if state.fd != 0 {
+		text, err := f.Read(int(state.fd - 1))
+		if err != nil || !isHot {
+			f.release(state)
+		}
+		return text, err
+	}
+	fd, err := f.Open(step.hierarchy.fd, path, step.name)
+	if step.older != "" && errors.Is(err, unix.ENOENT) {
+		fd, err = f.Open(step.hierarchy.fd, path, step.older)
+	}
+	if err != nil {
+		return nil, err
+	}
+	text, err := f.Read(fd)
+	if err == nil && isHot && step.hierarchy.live && f.spare > 0 {
+		state.fd = int32(fd) + 1
+		f.spare--
+	} else {
+		kernfile.Close(fd)
+	}
+	return text, err
+}
+
+func (f *fileReader) addSubtree(step *step, r *reader) {
+	if !f.hasChildren(step.hierarchy, r.group.path) {
+		return
+	}
+	total, _ := r.get(step.slots[0])
+	for _, path := range step.hierarchy.subtree(r.group.path)[1:] {
+		var below reading
+		text, _ := f.ReadFile(step.hierarchy.fd, path, step.name)
+		_ = step.parse(text, &below, &f.disks)
+		count, _ := below.get(step.slots[0])
+		total += count
+	}
+	r.set(step.slots[0], total)
+}
+
+// hasChildren asks for a folder's link count, which is cheaper than listing its dozens of files.
+func (f *fileReader) hasChildren(h *hierarchy, path string) bool {
+	links, err := f.Links(h.fd, path)
+	return err == nil && links != 2
+}
+
+// subtree lists a cgroup, first, and all below it.
+func (h *hierarchy) subtree(path string) []string {
+	paths := []string{path}
+	top := filepath.Join(h.dir, path)
+	_ = filepath.WalkDir(top, func(dir string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && dir != top {
+			paths = append(paths, filepath.Join(path, dir[len(top):]))
+		}
+		return nil
+	})
+	return paths
+}
+
+func (f *fileReader) release(state *file) {
+	if state.fd != 0 {
+		kernfile.Close(int(state.fd - 1))
+		state.fd = 0
+		f.spare++
+	}
+}
+
+func (f *fileReader) releaseAll(r *reader) {
+	for i := range r.files {
+		f.release(&r.files[i])
+	}
+}
+
+func (p *parser) clear(r *reading) {
+	for _, s := range p.slots {
+		r.clear(s)
+	}
+}
+
+// sum changes when the file's numbers do.
+func (p *parser) sum(r *reading) (sum float64) {
+	for _, s := range p.slots {
+		if value, known := r.get(s); known {
+			sum += value
+		}
+	}
+	return sum
+}

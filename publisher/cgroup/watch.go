@@ -1,0 +1,168 @@
+package cgroup
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/publisher/snapshot"
+)
+
+const (
+	// Where the kernel will not say that a cgroup has emptied (v1 alone), it is
+	// polled while it is young, so that a job shorter than a tick is read.
+	youngFor       = 2 * time.Second
+	youngPollEvery = 40 * time.Millisecond
+)
+
+// watchID is an inotify watch descriptor. 0 is none.
+type watchID int32
+
+// watchTarget is a group's folder in one hierarchy, or else its cgroup.events.
+type watchTarget struct {
+	group     *group
+	hierarchy int
+	events    bool
+}
+
+// watcher is inotify. The tick drains it under the collector's lock, which
+// libraries that deliver on a channel cannot offer.
+type watcher struct {
+	fd      int
+	file    *os.File
+	targets map[watchID]watchTarget
+	buffer  [16 << 10]byte
+	warn    sync.Once
+}
+
+func (w *watcher) open() {
+	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err != nil {
+		w.fallBack(err)
+		return
+	}
+	w.fd, w.file, w.targets = fd, os.NewFile(uintptr(fd), "inotify"), map[watchID]watchTarget{}
+}
+
+func (w *watcher) fallBack(err error) {
+	w.warn.Do(func() {
+		slog.Warn("polling for cgroups, which can miss short jobs; raise fs.inotify.max_user_watches and max_user_instances", "error", err)
+	})
+}
+
+func (w *watcher) add(path string, target watchTarget) watchID {
+	if w.file == nil {
+		return 0
+	}
+	mask := uint32(unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR)
+	if target.events {
+		mask = unix.IN_MODIFY
+	}
+	id, err := unix.InotifyAddWatch(w.fd, path, mask)
+	if err != nil {
+		if errors.Is(err, unix.ENOSPC) {
+			w.fallBack(err)
+		}
+		return 0
+	}
+	// A renamed folder has its old watch still, and is polled until that goes.
+	if _, taken := w.targets[watchID(id)]; taken {
+		return 0
+	}
+	w.targets[watchID(id)] = target
+	return watchID(id)
+}
+
+func (w *watcher) remove(id watchID) {
+	if id != 0 {
+		delete(w.targets, id)
+		_, _ = unix.InotifyRmWatch(w.fd, uint32(id))
+	}
+}
+
+// listen handles notifications between ticks, until the collector is closed.
+func (c *Collector) listen() {
+	conn, err := c.watcher.file.SyscallConn()
+	for err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		err = conn.Read(func(uintptr) bool {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			if !c.closed {
+				c.drain()
+				c.pollYoung()
+			}
+			return false
+		})
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			_ = c.watcher.file.SetReadDeadline(time.Time{})
+		}
+	}
+}
+
+func (c *Collector) drain() {
+	w := &c.watcher
+	for w.file != nil {
+		n, err := unix.Read(w.fd, w.buffer[:])
+		if err != nil {
+			return
+		}
+		for events := w.buffer[:n]; len(events) > 0; {
+			id, mask := watchID(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
+			size := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
+			c.notified(id, mask, untilNUL(events[unix.SizeofInotifyEvent:size]))
+			events = events[size:]
+		}
+	}
+}
+
+// notified takes an event as a hint of where to look, and believes what it finds there.
+func (c *Collector) notified(id watchID, mask uint32, name []byte) {
+	target, known := c.watcher.targets[id]
+	switch {
+	case mask&unix.IN_Q_OVERFLOW != 0:
+		for _, g := range c.branches {
+			g.relistUS = 0
+		}
+		for _, r := range c.readers {
+			r.refreshUS = 0
+		}
+	case known && target.events && target.group.workload != nil:
+		c.probe(target.group.workload, snapshot.UptimeUS())
+	case known && mask&unix.IN_ISDIR != 0 && len(name) > 0:
+		c.lookAgain(target.group, target.hierarchy, string(name), snapshot.UptimeUS())
+	}
+}
+
+func (c *Collector) pollYoung() {
+	if len(c.young) == 0 {
+		return
+	}
+	nowUS := snapshot.UptimeUS()
+	poll := nowUS >= c.pollUS
+	if poll {
+		c.pollUS = nowUS + youngPollEvery.Microseconds()
+	}
+	kept := c.young[:0]
+	for _, w := range c.young {
+		if w.state != ended && w.eventsWatch == 0 && nowUS-w.foundUS < youngFor.Microseconds() {
+			if kept = append(kept, w); poll {
+				c.probe(w, nowUS)
+			}
+		}
+	}
+	clear(c.young[len(kept):])
+	if c.young = kept; len(kept) > 0 {
+		_ = c.watcher.file.SetReadDeadline(time.Now().Add(time.Duration(c.pollUS-nowUS) * time.Microsecond))
+	}
+}
+
+func untilNUL(text []byte) []byte {
+	text, _, _ = bytes.Cut(text, []byte{0})
+	return text
+}

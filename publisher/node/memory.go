@@ -1,0 +1,57 @@
+package node
+
+import (
+	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/schema"
+)
+
+func (c *Collector) readMeminfo(v *schema.Values) error {
+	info, err := c.proc.Meminfo()
+	set := func(field schema.Field, bytes *uint64) {
+		if bytes != nil {
+			v.Set(field, float64(*bytes))
+		}
+	}
+	set(schema.MemTotalBytes, info.MemTotalBytes)
+	set(schema.SwapTotalBytes, info.SwapTotalBytes)
+	set(schema.SwapFreeBytes, info.SwapFreeBytes)
+	if info.MemFreeBytes != nil && info.InactiveFileBytes != nil { // for kernels before 3.14
+		v.Set(schema.MemAvailableBytes, float64(*info.MemFreeBytes+*info.InactiveFileBytes))
+	}
+	set(schema.MemAvailableBytes, info.MemAvailableBytes)
+	return err
+}
+
+// readARC adds ZFS's cache, which shrinks on demand though the kernel does not count on it.
+func (c *Collector) readARC(v *schema.Values) error {
+	text, err := c.files.ReadPath(c.path("proc/spl/kstat/zfs/arcstats"))
+	var size, least uint64
+	var hasSize, hasLeast bool
+	for len(text) > 0 {
+		var line []byte
+		line, text = kernfile.Line(text)
+		name, line := kernfile.Word(line)
+		_, line = kernfile.Word(line) // the type
+		value, _ := kernfile.Word(line)
+		switch string(name) {
+		case "size":
+			size, hasSize = kernfile.Uint(value)
+		case "c_min":
+			least, hasLeast = kernfile.Uint(value)
+		}
+	}
+	if hasSize && hasLeast && size > least && v.Has(schema.MemAvailableBytes) {
+		v.Add(schema.MemAvailableBytes, float64(size-least))
+	}
+	return err
+}
+
+// readVMStat reads the file itself, as procfs has no parser for it.
+func (c *Collector) readVMStat(v *schema.Values) error {
+	text, err := c.files.ReadPath(c.path("proc/vmstat"))
+	word, _ := kernfile.After(text, "oom_kill")
+	if kills, ok := kernfile.Uint(word); ok {
+		v.Set(schema.OOMKills, float64(kills))
+	}
+	return err
+}

@@ -1,0 +1,96 @@
+// Package publisher is the tick: it asks each collector, labels and encodes
+// what they found, and hands it over.
+package publisher
+
+import (
+	"crypto/rand"
+	"errors"
+	"iter"
+	"time"
+
+	"github.com/usagebus/usagebus/publisher/cgroup"
+	"github.com/usagebus/usagebus/publisher/identity"
+	"github.com/usagebus/usagebus/publisher/node"
+	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Sampler makes the messages of one run of a publisher.
+type Sampler struct {
+	config     Config
+	faults     snapshot.Faults
+	collectors []snapshot.Collector
+	snapshot   snapshot.Snapshot
+	stamp      schema.Stamp
+	seq        int64
+}
+
+// NewSampler starts the collectors. They keep what must outlast a restart in
+// stateDir, or nothing if it is empty.
+func NewSampler(config Config, stateDir string) (*Sampler, error) {
+	if err := config.Check(); err != nil {
+		return nil, err
+	}
+	s := &Sampler{config: config, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
+	s.collectors = []snapshot.Collector{
+		node.New(config.Rootfs, &s.faults),
+		cgroup.New(cgroup.Config{
+			Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
+			BootID: node.BootID(config.Rootfs), Identity: identity.New(config.Rootfs), Faults: &s.faults,
+		}),
+	}
+	return s, nil
+}
+
+// Tick samples the machine, and yields the tick's messages in the order to
+// send them: events, containers, heartbeat. They are valid until the next tick.
+func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
+	found := &s.snapshot
+	found.Begin(snapshot.UptimeUS())
+	for _, collector := range s.collectors {
+		collector.Collect(found)
+	}
+
+	s.stamp.TimeUS, s.stamp.UptimeUS = at.UnixMicro(), found.UptimeUS
+	for i := range found.Events {
+		s.label(&found.Events[i], schema.TypeEvent)
+	}
+	for _, container := range found.Containers {
+		found.SetRates(container)
+		s.label(&container.Message, schema.TypeContainer)
+	}
+	heartbeat := &found.Node
+	found.SetRates(heartbeat)
+	s.label(&heartbeat.Message, schema.TypeNode)
+	heartbeat.IntervalUS = s.config.Interval.Microseconds()
+	heartbeat.Messages = int64(len(found.Events) + len(found.Containers) + 1)
+	heartbeat.Values.Set(schema.Containers, float64(len(found.Containers)))
+	return s.messages
+}
+
+func (s *Sampler) label(m *schema.Message, as schema.Type) {
+	s.seq++
+	m.Type, m.Stamp, m.Seq = as, s.stamp, s.seq
+}
+
+func (s *Sampler) messages(yield func(*schema.Message) bool) {
+	for i := range s.snapshot.Events {
+		if !yield(&s.snapshot.Events[i]) {
+			return
+		}
+	}
+	for _, container := range s.snapshot.Containers {
+		if !yield(&container.Message) {
+			return
+		}
+	}
+	yield(&s.snapshot.Node.Message)
+}
+
+// Close stops the collectors.
+func (s *Sampler) Close() (err error) {
+	for _, collector := range s.collectors {
+		err = errors.Join(err, collector.Close())
+	}
+	return err
+}
