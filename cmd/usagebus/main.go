@@ -4,6 +4,7 @@ package main
 import "github.com/usagebus/usagebus/internal/cli"
 
 type commands struct {
+	Up     upCommand     `cmd:"" help:"Run a broker, a publisher and the consumers in one process, and print shares."`
 	Broker brokerCommand `cmd:"" help:"Run the embedded broker alone."`
 	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL, secret included, for a shell to evaluate."`
 	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`

@@ -5,18 +5,32 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
 )
 
-const minSecretBytes = 16
+const (
+	secretFile     = "secret"
+	minSecretBytes = 16
+)
+
+// IsOwn reports whether a URL has the secret of a data folder's broker, running or not.
+func IsOwn(server string, dataDir cli.DataDir) bool {
+	secret, readErr := os.ReadFile(filepath.Join(dataDir.DataDir, bus.BrokerInstance, secretFile))
+	u, err := url.Parse(server)
+	return readErr == nil && err == nil && u.User != nil && u.User.Username() == strings.TrimSpace(string(secret))
+}
 
 // loadSecret returns the secret in the broker's folder, which it makes at the first start.
 func loadSecret(dir string) (string, error) {
-	path := filepath.Join(dir, "secret")
+	path := filepath.Join(dir, secretFile)
 	content, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		secret := rand.Text()
