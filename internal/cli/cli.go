@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"github.com/alecthomas/kong"
 )
@@ -18,8 +19,8 @@ import (
 func Main[Grammar any](name, description string, grammar *Grammar, options ...kong.Option) {
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
-	// A second signal ends a program that is slow to stop.
-	context.AfterFunc(ctx, stop)
+	// A later signal ends a program that is slow to stop. timeout(1) sends two at once.
+	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 
 	hostname, _ := os.Hostname()
 	command := kong.Parse(grammar, append([]kong.Option{

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -47,5 +48,5 @@ func defaultDataDir() string {
 	if state := os.Getenv("XDG_STATE_HOME"); state != "" {
 		return filepath.Join(state, "usagebus")
 	}
-	return "~/.local/state/usagebus"
+	return filepath.Join(cmp.Or(os.Getenv("HOME"), "~"), ".local/state/usagebus")
 }

@@ -88,11 +88,10 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	before, now := s.Node.Values, &s.Node.Values
 	*now, c.diskStill = schema.Values{}, false
 	s.Node.BootID = c.bootID
-	if c.proc == (procfs.FS{}) {
-		return
-	}
 	for _, source := range sources {
-		c.faults.Report(source.file, c.rootfs, c.try(source.read, now))
+		if c.proc != (procfs.FS{}) || !strings.HasPrefix(source.file, "proc/") {
+			c.faults.Report(source.file, c.rootfs, c.try(source.read, now))
+		}
 	}
 
 	still := func(activity snapshot.Activity, counter schema.Field) {

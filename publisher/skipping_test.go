@@ -1,0 +1,85 @@
+package publisher_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/publisher"
+	"github.com/usagebus/usagebus/schema"
+)
+
+func pressure(total int) string {
+	return fmt.Sprintf("some avg10=0.00 avg60=0.00 avg300=0.00 total=%d", total)
+}
+
+// skipping returns a rig in which nothing goes stale once the first two ticks are over.
+func skipping(t *testing.T, files ...lab.Files) *rig {
+	r := captured(t, append(files, under("proc", "vmstat", "oom_kill 0"))...)
+	r.config.MaxStale = time.Hour
+	r.tick()
+	r.tick()
+	return r
+}
+
+func TestIdleContainerIsSkippedUntilItRuns(t *testing.T) {
+	r := skipping(t, used(dockerA, 1), in(dockerA, "pids.current", "1", "memory.current", "10", "memory.stat", "anon 1"))
+	r.write(in(dockerA, "pids.current", "2", "memory.stat", "anon 2"))
+	r.tick().at(dockerA).is(schema.Pids, 1)
+	r.write(used(dockerA, 2))
+	r.tick().at(dockerA).is(schema.Pids, 2).is(schema.MemAnonBytes, 1)
+	r.write(used(dockerA, 3), in(dockerA, "memory.current", "11"))
+	r.tick().at(dockerA).is(schema.MemAnonBytes, 2)
+}
+
+func TestMemoryNearALimitIsNeverSkipped(t *testing.T) {
+	r := skipping(t, used(dockerA, 1),
+		in("docker", "memory.max", "100", "memory.current", "95", "memory.stat", "inactive_file 50"),
+		in(dockerA, "memory.current", "60", "memory.stat", "inactive_file 50"))
+	r.write(used(dockerA, 2), in(dockerA, "memory.stat", "inactive_file 5"), in("docker", "memory.stat", "inactive_file 5"))
+	r.tick().at(dockerA).is(schema.MemWorkingSetBytes, 55).is(schema.MemLimitRatio, 0.9)
+}
+
+func TestOOMCountersAreReadWhenTheNodesRose(t *testing.T) {
+	r := skipping(t, used(dockerA, 1), in(dockerA, "memory.events", "oom 0\noom_kill 0"))
+	r.write(in(dockerA, "memory.events", "oom 13\noom_kill 3"), under("proc", "vmstat", "oom_kill 3"))
+	r.tick().at(dockerA).is(schema.OOMKills, 3)
+}
+
+func TestRisingPressureIsFollowedWithNoCPUUsed(t *testing.T) {
+	r := skipping(t, used(dockerA, 1), in(dockerA, "io.pressure", pressure(0)))
+	r.write(used(dockerA, 2))
+	for _, total := range []int{10, 20, 30} {
+		r.write(in(dockerA, "io.pressure", pressure(total)))
+		r.tick().at(dockerA).is(schema.IOPressureSomeUS, float64(total))
+	}
+}
+
+func TestNoFieldIsOlderThanMaxStale(t *testing.T) {
+	const interval, maxStale, containers = 10 * time.Millisecond, 50 * time.Millisecond, 7
+	r := newRig(t, publisher.Config{Rootfs: lab.Tree(t), MaxStale: maxStale})
+	r.config.Interval = interval
+	var uptimes []int64 // of each tick, whose number the files hold
+	skipped := false
+	for n := range 30 {
+		for c := range containers {
+			dir := fmt.Sprintf("u%d.service", c)
+			r.write(used(dir, 1), in(dir, "cpu.weight", fmt.Sprint(n), "memory.swap.current", fmt.Sprint(n), "io.stat", fmt.Sprint("8:0 rbytes=", n)))
+		}
+		k := r.tick().count(containers)
+		uptimes = append(uptimes, k.node.UptimeUS)
+		for _, s := range k.containers {
+			for _, field := range []schema.Field{schema.CPUWeight, schema.MemSwapBytes, schema.IOReadBytes} {
+				age := time.Duration(k.node.UptimeUS-uptimes[int(s.Values.OrZero(field))]) * time.Microsecond
+				if skipped = skipped || age > 0; age > maxStale {
+					t.Fatalf("%s of %s is %v old", field, s.Name, age)
+				}
+			}
+		}
+		time.Sleep(interval)
+	}
+	if !skipped && !lab.V2() { // the emulated guest may take longer than maxStale for a tick
+		t.Error("no read was ever skipped")
+	}
+}
