@@ -34,7 +34,7 @@ linters:
       require-specific: true
     thelper:
       test: { begin: false }
-      tb: { name: false }
+      tb: { begin: false, name: false }
   exclusions:
     presets:
       - std-error-handling
