@@ -28,6 +28,17 @@ type Snapshot struct {
 	// Containers are borrowed from their collectors until the next tick.
 	Containers []*Sample
 	Events     []schema.Message
+	// Guests are to be taken out of the workloads that hold them.
+	Guests []Guest
+}
+
+// Guest is a workload with no cgroup of its own, in every tick up to and
+// including the one with its exit.
+type Guest struct {
+	Sample *Sample
+	// Cgroups are the paths in its root process's /proc/PID/cgroup.
+	Cgroups []string
+	Ended   bool
 }
 
 // Activity is a set of things that go on on a node.
@@ -45,7 +56,8 @@ const (
 func (s *Snapshot) Begin(uptimeUS int64) {
 	s.PreviousUptimeUS, s.UptimeUS, s.Still = s.UptimeUS, uptimeUS, 0
 	clear(s.Containers)
-	s.Containers, s.Events = s.Containers[:0], s.Events[:0]
+	clear(s.Guests)
+	s.Containers, s.Events, s.Guests = s.Containers[:0], s.Events[:0], s.Guests[:0]
 }
 
 // AddEvent records what happened to a workload, with its fields as they are now.
