@@ -4,6 +4,7 @@ package identity
 
 import (
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/usagebus/usagebus/schema"
@@ -24,6 +25,8 @@ type Match struct {
 	Kind Kind
 	// Workload has ID, Runtime and Cgroup, and a Name and Tenant to use until better ones are found.
 	Workload schema.Workload
+	// OwnsCPUs says that the cgroup's cpuset is the job's allocation.
+	OwnsCPUs bool
 
 	runtime *runtime
 	key     string // the runtime's own word for the workload
@@ -31,11 +34,31 @@ type Match struct {
 
 // Resolver identifies the workloads of one machine. It serves one goroutine at a time.
 type Resolver struct {
-	rootfs string
+	rootfs           string
+	include, exclude []glob
 }
 
 // New returns the resolver of the machine under rootfs.
-func New(rootfs string) *Resolver { return &Resolver{rootfs: rootfs} }
+func New(rootfs string, config Config) (r *Resolver, err error) {
+	r = &Resolver{rootfs: rootfs}
+	if r.include, err = parseGlobs("--include", config.Include); err != nil {
+		return nil, err
+	}
+	if r.exclude, err = parseGlobs("--exclude", config.Exclude); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// UserName returns a user's name, or the uid in digits if etc/passwd lacks it.
+func (r *Resolver) UserName(uid int) string {
+	var w schema.Workload
+	r.describeUser(strconv.Itoa(uid), &w)
+	return w.Tenant
+}
+
+// UserName is [Resolver.UserName] for a caller that has no resolver.
+func UserName(rootfs string, uid int) string { return (&Resolver{rootfs: rootfs}).UserName(uid) }
 
 // Match classifies a path, such as "docker/<id>", none of whose ancestors is a
 // [Container]. If one of them is [Enclosing], enclosed is true.

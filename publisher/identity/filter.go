@@ -1,0 +1,84 @@
+package identity
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// glob is one --include or --exclude.
+type glob struct {
+	field func(*schema.Workload) string
+	// pieces is the text around each *.
+	pieces []string
+	// full is used instead when there is a ?.
+	full *regexp.Regexp
+}
+
+var globFields = map[string]func(*schema.Workload) string{
+	"name":    func(w *schema.Workload) string { return w.Name },
+	"tenant":  func(w *schema.Workload) string { return w.Tenant },
+	"runtime": func(w *schema.Workload) string { return w.Runtime },
+	"cgroup":  func(w *schema.Workload) string { return strings.TrimPrefix(w.Cgroup, "/") },
+}
+
+func parseGlobs(flag string, texts []string) ([]glob, error) {
+	var globs []glob
+	for _, text := range texts {
+		field, pattern, hasField := strings.Cut(text, "=")
+		if !hasField {
+			field, pattern = "name", text
+		}
+		if field = strings.ToLower(strings.TrimSpace(field)); field == "cgroup" {
+			pattern = strings.Trim(pattern, "/")
+		}
+		g := glob{field: globFields[field], pieces: strings.Split(pattern, "*")}
+		switch {
+		case g.field == nil:
+			return nil, fmt.Errorf("%s %q: before = comes name, tenant, runtime or cgroup", flag, text)
+		case pattern == "":
+			return nil, fmt.Errorf("%s %q: the glob is empty", flag, text)
+		case strings.ContainsAny(pattern, "[]"):
+			return nil, fmt.Errorf("%s %q: a glob has only * and ?; write ? for a bracket", flag, text)
+		case strings.Contains(pattern, "?"):
+			var err error
+			wild := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+			if g.full, err = regexp.Compile("(?s)^" + wild + "$"); err != nil {
+				return nil, fmt.Errorf("%s %q: %w", flag, text, err)
+			}
+		}
+		globs = append(globs, g)
+	}
+	return globs, nil
+}
+
+func (g *glob) matches(w *schema.Workload) bool {
+	text, last := g.field(w), len(g.pieces)-1
+	if g.full != nil {
+		return g.full.MatchString(text)
+	}
+	if last == 0 {
+		return text == g.pieces[0]
+	}
+	text, ok := between(text, g.pieces[0], g.pieces[last])
+	for i := 1; ok && i < last; i++ {
+		_, text, ok = strings.Cut(text, g.pieces[i])
+	}
+	return ok
+}
+
+func anyMatches(globs []glob, w *schema.Workload) bool {
+	for i := range globs {
+		if globs[i].matches(w) {
+			return true
+		}
+	}
+	return false
+}
+
+// Wanted reports whether --include and --exclude let a workload through.
+func (r *Resolver) Wanted(w *schema.Workload) bool {
+	return (len(r.include) == 0 || anyMatches(r.include, w)) && !anyMatches(r.exclude, w)
+}
