@@ -36,6 +36,8 @@ linters:
       test: { begin: false }
       tb: { begin: false, name: false }
   exclusions:
+    rules:
+      - { text: dot-imports, source: consumertest } # a vocabulary for writing ticks
     presets:
       - std-error-handling
 

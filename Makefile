@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 export LAB_BIN := $(CURDIR)/bin
 
 # The packages whose tests depend on the kernel's cgroup version.
-V2_PACKAGES := internal/lab publisher/cgroup internal/e2e
+V2_PACKAGES := internal/lab publisher publisher/cgroup internal/e2e
 
 .PHONY: run build test test-v2 lint bench clean
 

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -21,6 +22,9 @@ type Config struct {
 	Interval time.Duration `default:"1s" help:"Time between ticks."`
 	MaxStale time.Duration `default:"10s" help:"Read a file again within this time even if it can hardly have changed; 0 reads everything at every tick."`
 	Rootfs   string        `default:"/" type:"path" placeholder:"DIR" help:"Where the host's proc, sys, etc, var and run are (/)."`
+	Vcores   int           `placeholder:"N" help:"The vcores that this node offers to YARN; adds cpu_milli_vcores to the samples."`
+
+	Identity identity.Config `embed:""`
 }
 
 // Instance returns the name of the publisher's subfolder of the data folder.
@@ -35,6 +39,8 @@ func (c Config) Check() error {
 		return fmt.Errorf("--node must be valid UTF-8 of at most %d bytes", schema.MaxNameBytes)
 	case c.Interval < minInterval || c.Interval > maxInterval:
 		return fmt.Errorf("--interval is %v, and must be from %v to %v", c.Interval, minInterval, maxInterval)
+	case c.Vcores < 0:
+		return fmt.Errorf("--vcores is %d, and cannot be negative", c.Vcores)
 	case c.MaxStale < 0:
 		return fmt.Errorf("--max-stale is %v, and cannot be negative", c.MaxStale)
 	}

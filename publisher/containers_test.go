@@ -2,6 +2,7 @@ package publisher_test
 
 import (
 	"fmt"
+	"math"
 	"testing"
 
 	"github.com/usagebus/usagebus/internal/lab"
@@ -194,5 +195,20 @@ func TestCgroupThatFillsAgainCountsFromThere(t *testing.T) {
 	r.stop()
 	if got := r.tick().at(dockerA).is(schema.CPUUsageUS, 2*second); got.Incarnation != refilled.Incarnation || got.Incarnation == old.Incarnation {
 		t.Errorf("the incarnations are %d, %d and %d", old.Incarnation, refilled.Incarnation, got.Incarnation)
+	}
+}
+
+func TestCPUInEveryUnit(t *testing.T) {
+	r := captured(t, used(dockerA, 0), under("sys/devices/system/cpu", "online", "0-5"))
+	r.config.Vcores = 8
+	r.tick()
+	r.write(used(dockerA, 1))
+	got := r.tick().at(dockerA)
+	cores := got.Values.OrZero(schema.CPUCores)
+	// Scaled to 3 cores of the 6.
+	for field, want := range (fields{schema.CPUPercent: 300, schema.CPUNodePercent: 50, schema.CPUMilliVcores: 4000}) {
+		if scaled := got.Values.OrZero(field) * 3 / cores; !(math.Abs(scaled/want-1) < 0.001) {
+			t.Errorf("%s is %v, want %v", field, scaled, want)
+		}
 	}
 }

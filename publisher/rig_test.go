@@ -167,3 +167,13 @@ func (r *rig) move(from, to string) {
 		r.t.Fatal(err)
 	}
 }
+
+// kill ends the run and leaves its state as kill -9 would.
+func (r *rig) kill() {
+	copied := r.t.TempDir()
+	if err := os.CopyFS(copied, os.DirFS(r.state)); err != nil {
+		r.t.Fatal(err)
+	}
+	r.stop()
+	r.state = copied
+}

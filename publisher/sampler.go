@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"iter"
+	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/publisher/cgroup"
@@ -18,6 +19,7 @@ import (
 // Sampler makes the messages of one run of a publisher.
 type Sampler struct {
 	config     Config
+	identity   *identity.Resolver
 	faults     snapshot.Faults
 	collectors []snapshot.Collector
 	snapshot   snapshot.Snapshot
@@ -31,12 +33,20 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	s := &Sampler{config: config, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
+	resolver, err := identity.New(config.Rootfs, config.Identity)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sampler{config: config, identity: resolver, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
+	bootID := node.BootID(config.Rootfs)
+	if err != nil {
+		return nil, err
+	}
 	s.collectors = []snapshot.Collector{
 		node.New(config.Rootfs, &s.faults),
 		cgroup.New(cgroup.Config{
 			Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
-			BootID: node.BootID(config.Rootfs), Identity: identity.New(config.Rootfs), Faults: &s.faults,
+			BootID: bootID, Identity: resolver, Faults: &s.faults,
 		}),
 	}
 	return s, nil
@@ -50,17 +60,19 @@ func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
 	for _, collector := range s.collectors {
 		collector.Collect(found)
 	}
+	found.Containers = slices.DeleteFunc(found.Containers, func(c *snapshot.Sample) bool { return !s.identity.Wanted(&c.Workload) })
+	found.Events = slices.DeleteFunc(found.Events, func(e schema.Message) bool { return e.ID != "" && !s.identity.Wanted(&e.Workload) })
 
 	s.stamp.TimeUS, s.stamp.UptimeUS = at.UnixMicro(), found.UptimeUS
 	for i := range found.Events {
 		s.label(&found.Events[i], schema.TypeEvent)
 	}
 	for _, container := range found.Containers {
-		found.SetRates(container)
+		found.SetRates(container, s.config.Vcores)
 		s.label(&container.Message, schema.TypeContainer)
 	}
 	heartbeat := &found.Node
-	found.SetRates(heartbeat)
+	found.SetRates(heartbeat, s.config.Vcores)
 	s.label(&heartbeat.Message, schema.TypeNode)
 	heartbeat.IntervalUS = s.config.Interval.Microseconds()
 	heartbeat.Messages = int64(len(found.Events) + len(found.Containers) + 1)

@@ -27,7 +27,8 @@ func (e *Encoder) Append(dst []byte, m *Message) []byte {
 	if e.codec == nil {
 		e.codec = msgpack.NewEncoder(&e.out)
 	}
-	e.out, e.keys = append(dst, msgpcode.Map16, 0, 0), 0
+	e.out, e.keys = dst, 0
+	e.out = append(e.out, msgpcode.Map16, 0, 0)
 	for _, d := range attributes {
 		e.attribute(d, m)
 	}

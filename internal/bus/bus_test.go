@@ -30,9 +30,9 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func connect(t *testing.T, flags bus.Flags, opts ...nats.Option) *nats.Conn {
+func connect(t *testing.T, flags bus.Flags) *nats.Conn {
 	t.Helper()
-	conn, err := flags.Connect(t.Context(), "test", opts...)
+	conn, err := flags.Connect(t.Context(), "test")
 	must(t, err)
 	t.Cleanup(conn.Close)
 	return conn

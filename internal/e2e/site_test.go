@@ -18,11 +18,11 @@ const (
 
 // site is a data folder, whose programs find each other through it.
 type site struct {
-	t       *testing.T
+	t       testing.TB
 	dataDir string
 }
 
-func newSite(t *testing.T) site { return site{t: t, dataDir: t.TempDir()} }
+func newSite(t testing.TB) site { return site{t: t, dataDir: t.TempDir()} }
 
 func (s site) start(program string, args ...string) *lab.Process {
 	s.t.Helper()

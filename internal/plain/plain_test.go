@@ -18,7 +18,7 @@ func TestTerminal(t *testing.T) {
 func TestCell(t *testing.T) {
 	for in, want := range map[string]string{
 		"": "", "web-1": "web-1", "a=b;c": "a=b;c",
-		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", " =1": "' =1", "＝1": "'＝1",
+		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "  =1": "'  =1", "＝1": "'＝1",
 		"\t=1": `\t=1`, "a;=1": "a;'=1",
 	} {
 		if got := Cell(in); got != want {

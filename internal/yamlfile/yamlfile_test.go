@@ -43,7 +43,7 @@ func TestErrorsGiveThePlaceAndTheCause(t *testing.T) {
 		bomb += "- &" + string(c) + " {list: [" + strings.Repeat("*"+string(c-1)+",", 9) + "]}\n"
 	}
 	for _, c := range []struct{ content, want string }{
-		{"name: a\nnmae: b\n", `f.yaml:2: unknown key "nmae"`},
+		{"name: a\nnaem: b\n", `f.yaml:2: unknown key "naem"`},
 		{"name: a\nname: b\n", `f.yaml:2: the key "name" is already on line 1`},
 		{"map:\n  a: 1\n  a: 2\n", `f.yaml:3: the key "a" is already on line 2`},
 		{"map:\n" + strings.Repeat(" a:\n", 100_000), "f.yaml:3: the key"},

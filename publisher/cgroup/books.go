@@ -28,6 +28,8 @@ var (
 type books struct {
 	// Generation counts the incarnations that this one cgroup has had.
 	Generation int `msgpack:"generation"`
+	// SharesNetwork says that another workload has the counters of its network namespace.
+	SharesNetwork bool `msgpack:"shares_network,omitempty"`
 	// Adjustments is nil for most workloads, whose counters are the kernel's.
 	Adjustments *adjustments `msgpack:"adjustments"`
 
@@ -76,11 +78,21 @@ func (b *books) restart(from *schema.Values) {
 	}
 }
 
-// takeOut records an inner's counters. previousUS is the outer's last tick, if it had one.
-func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) {
+// countFrom continues a counter on another of the kernel's, which stands at baseline.
+func (b *books) countFrom(f schema.Field, baseline float64) {
+	if last := b.kernel.OrZero(f); last != baseline {
+		b.adjust().Added.Add(f, last)
+		b.adjust().Removed.Add(f, baseline)
+		b.kernel.Set(f, baseline)
+	}
+}
+
+// takeOut records an inner's counters, and reports whether they are its first.
+// previousUS is the run's last tick, if it had one.
+func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (isNew bool) {
 	a := b.adjust()
 	entry := a.Inners[sample.ID]
-	if entry == nil || entry.Incarnation != sample.Incarnation {
+	if isNew = entry == nil || entry.Incarnation != sample.Incarnation; isNew {
 		if entry != nil {
 			a.depart(entry)
 		}
@@ -102,6 +114,7 @@ func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) {
 			entry.Counters.Copy(f, &sample.Values)
 		}
 	}
+	return isNew
 }
 
 // depart keeps an inner out for good: the kernel's counter of the outer keeps it in.

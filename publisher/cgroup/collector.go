@@ -45,6 +45,7 @@ type Collector struct {
 	watcher watcher
 	ledger  ledger
 
+	top      *group
 	branches []*group // those that may have workloads below them
 	searched bool     // the first search is over, so what is found is new
 	removed  bool     // the lists have something to drop
@@ -55,6 +56,10 @@ type Collector struct {
 	workloads, inners []*workload
 	young             []*workload
 	ids               map[string]*workload
+
+	hostNamespace string // "" if we may not know it, and so cannot tell any other from it
+	namespaces    map[string]*namespace
+	kills         killCount
 
 	tickUS, pollUS int64
 	turn           int64
@@ -67,6 +72,7 @@ func New(config Config) *Collector {
 	c.proc, _ = procfs.NewFS(filepath.Join(config.Rootfs, "proc"))
 	c.files = newFileReader(c.layout, config.Faults)
 	c.files.disks.devices = blockdev.New(config.Rootfs)
+	c.hostNamespace, c.namespaces = c.namespaceOf(1), map[string]*namespace{}
 	c.ledger = openLedger(config.StateDir, config.BootID)
 	return c
 }
@@ -76,10 +82,10 @@ func (c *Collector) start(nowUS int64) {
 	if slices.ContainsFunc(c.layout.searched, func(h *hierarchy) bool { return h.live }) {
 		c.watcher.open()
 	}
-	top := &group{}
-	c.branches = append(c.branches, top)
+	c.top = &group{}
+	c.branches = append(c.branches, c.top)
 	for h, hierarchy := range c.layout.searched {
-		c.appear(top, h, hierarchy.identify(""), nowUS)
+		c.appear(c.top, h, hierarchy.identify(""), nowUS)
 	}
 	c.searched = true
 	if c.watcher.file != nil {
@@ -105,11 +111,13 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.dropRemoved()
 	c.findInners()
 	c.readTick(s)
-	for i := 0; i < len(c.workloads); i++ { // one that ends may add its successor
+	for i := 0; i < len(c.workloads); i++ { //nolint:intrange // one that ends may add its successor
 		c.follow(c.workloads[i], s)
 	}
+	c.readNetworks(s.UptimeUS)
 	c.findInners()
 	c.report(s)
+	c.pollYoung()
 
 	c.tickUS = s.UptimeUS
 	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
@@ -136,7 +144,7 @@ func (c *Collector) findInners() {
 				w.outer = g.workload
 			}
 		}
-		if w.outer != nil && (w.state == alive || w.endedUS != 0) {
+		if w.outer != nil && w.isReported() {
 			c.inners = append(c.inners, w)
 		}
 	}
@@ -161,7 +169,7 @@ func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 		// Someone has reset the counter, as v1 allows. The old series ends with its last reading.
 		next := c.succeed(w, nowUS)
 		next.books.Adjustments.Removed.Clear(schema.CPUUsageUS)
-		r.values.Clear(schema.CPUUsageUS)
+		r.values.Copy(schema.CPUUsageUS, &w.books.kernel)
 		return
 	}
 
@@ -188,6 +196,9 @@ func (c *Collector) Close() error {
 	}
 	for _, r := range c.readers {
 		c.files.releaseAll(r)
+	}
+	for _, ns := range c.namespaces {
+		c.files.release(&ns.file)
 	}
 	c.layout.close()
 	c.mu.Unlock()

@@ -82,7 +82,7 @@ func (l *ledger) save(workloads []*workload, nowUS int64) error {
 	hadAny := len(l.saved.Groups) > 0
 	l.saved.Groups = nil
 	for _, w := range workloads {
-		if w.state != ended && w.books.Adjustments != nil {
+		if w.state != ended && (w.books.Adjustments != nil || w.books.SharesNetwork) {
 			if l.saved.Groups == nil {
 				l.saved.Groups = map[string]ledgerEntry{}
 			}

@@ -35,6 +35,8 @@ func (w *workload) derive(v *schema.Values, onlineCPUs float64) {
 	}
 	if cores, known := r.quotaCores(); known {
 		v.Set(schema.CPUAllocCores, cores)
+	} else if cpus, known := r.get(allowedCPUs); known && w.group.match.OwnsCPUs {
+		v.Set(schema.CPUAllocCores, cpus)
 	}
 	w.deriveLimits(v, onlineCPUs)
 }

@@ -96,7 +96,7 @@ func (f *fileReader) read(index int, r *reader) {
 		}
 		return
 	}
-	text, err := f.text(step, state, r.group.path)
+	text, err := f.stepText(step, state, r.group.path)
 	if err != nil && snapshot.Gone(err) && (state.ok || r.group.isEmptied()) {
 		// The cgroup is being removed, and its last reading stands. If not, the next tick finds out.
 		state.ok = false
@@ -126,30 +126,30 @@ func (f *fileReader) read(index int, r *reader) {
 	}
 }
 
-// text reads a file, and keeps it open if it is read often.
-func (f *fileReader) text(step *step, state *file, path string) ([]byte, error) {
+func (f *fileReader) stepText(step *step, state *file, path string) ([]byte, error) {
 	isHot := step.when == always || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
 	state.readTick = f.tick
-	if state.fd != 0 {
-		text, err := f.Read(int(state.fd - 1))
-		if err != nil || !isHot {
-			f.release(state)
-		}
-		return text, err
-	}
-	fd, err := f.Open(step.hierarchy.fd, path, step.name)
+	hold := isHot && step.hierarchy.live
+	text, err := f.text(state, step.hierarchy.fd, path, step.name, hold)
 	if step.older != "" && errors.Is(err, unix.ENOENT) {
-		fd, err = f.Open(step.hierarchy.fd, path, step.older)
+		return f.text(state, step.hierarchy.fd, path, step.older, hold)
 	}
-	if err != nil {
-		return nil, err
-	}
-	text, err := f.Read(fd)
-	if err == nil && isHot && step.hierarchy.live && f.spare > 0 {
+	return text, err
+}
+
+// text reads a file, and leaves it open if asked to and there are descriptors to spare.
+func (f *fileReader) text(state *file, root int, dir, name string, hold bool) ([]byte, error) {
+	if state.fd == 0 {
+		fd, err := f.Open(root, dir, name)
+		if err != nil {
+			return nil, err
+		}
 		state.fd = int32(fd) + 1
 		f.spare--
-	} else {
-		kernfile.Close(fd)
+	}
+	text, err := f.Read(int(state.fd - 1))
+	if err != nil || !hold || f.spare < 0 {
+		f.release(state)
 	}
 	return text, err
 }

@@ -67,7 +67,7 @@ func (g *group) enclosing() *group {
 // search lists each folder that no notification covers, and each of the
 // others once in --max-stale: notifications only make it quicker.
 func (c *Collector) search(nowUS int64) {
-	for i := 0; i < len(c.branches); i++ { // listing one adds more
+	for i := 0; i < len(c.branches); i++ { //nolint:intrange // listing one adds more
 		g := c.branches[i]
 		isStale := nowUS >= g.relistUS
 		if isStale {

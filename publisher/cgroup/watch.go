@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,9 +16,9 @@ import (
 )
 
 const (
-	// Where the kernel will not say that a cgroup has emptied (v1 alone), it is
-	// polled while it is young, so that a job shorter than a tick is read.
-	youngFor       = 2 * time.Second
+	// So that a job shorter than a tick is read, a young cgroup is polled for what
+	// the kernel will not announce: its network and, on v1 alone, its end.
+	youngFor       = time.Second
 	youngPollEvery = 40 * time.Millisecond
 )
 
@@ -139,25 +140,31 @@ func (c *Collector) notified(id watchID, mask uint32, name []byte) {
 	}
 }
 
+func (c *Collector) watchYoung(w *workload) {
+	if !w.young && c.watcher.file != nil {
+		w.young, c.young = true, append(c.young, w)
+	}
+}
+
 func (c *Collector) pollYoung() {
 	if len(c.young) == 0 {
 		return
 	}
 	nowUS := snapshot.UptimeUS()
-	poll := nowUS >= c.pollUS
-	if poll {
+	if nowUS >= c.pollUS {
 		c.pollUS = nowUS + youngPollEvery.Microseconds()
-	}
-	kept := c.young[:0]
-	for _, w := range c.young {
-		if w.state != ended && w.eventsWatch == 0 && nowUS-w.foundUS < youngFor.Microseconds() {
-			if kept = append(kept, w); poll {
+		for _, w := range c.young {
+			if w.state != ended && w.eventsWatch == 0 {
 				c.probe(w, nowUS)
 			}
+			c.seekNetwork(w, nowUS)
 		}
 	}
-	clear(c.young[len(kept):])
-	if c.young = kept; len(kept) > 0 {
+	c.young = slices.DeleteFunc(c.young, func(w *workload) bool {
+		w.young = w.state != ended && nowUS-w.foundUS < youngFor.Microseconds() && (w.eventsWatch == 0 || c.wantsNetwork(w))
+		return !w.young
+	})
+	if len(c.young) > 0 {
 		_ = c.watcher.file.SetReadDeadline(time.Now().Add(time.Duration(c.pollUS-nowUS) * time.Microsecond))
 	}
 }

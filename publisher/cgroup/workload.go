@@ -30,6 +30,7 @@ type workload struct {
 	eventsWatch watchID
 	doubted     bool
 	published   bool
+	young       bool
 	newborn     bool // it started after the previous tick of this run
 
 	foundUS int64
@@ -38,6 +39,12 @@ type workload struct {
 
 	outer *workload
 	books books
+
+	namespace *namespace
+	seekUS    int64 // when to look for it next
+
+	kills      float64
+	knowsKills bool
 
 	described bool
 	lookups   backoff
@@ -88,8 +95,8 @@ func (c *Collector) newWorkload(g *group, h int, nowUS int64) *workload {
 	w.reader = c.openReader(g)
 	c.anchor(w, h)
 	c.workloads = append(c.workloads, w)
-	if c.searched && c.watcher.file != nil && c.layout.searched[h].live {
-		c.young = append(c.young, w)
+	if g.dirs[h].appearedUS != 0 {
+		c.watchYoung(w)
 	}
 	return w
 }
@@ -146,6 +153,7 @@ func (c *Collector) end(w *workload, nowUS int64) {
 	if w.state == alive {
 		w.endedUS = nowUS
 	}
+	c.leaveNetwork(w, nowUS)
 	w.state, w.group.workload = ended, nil
 	c.closeReader(w.reader)
 }
@@ -167,6 +175,7 @@ func (c *Collector) probe(w *workload, nowUS int64) {
 	}
 	w.emptiedUS = nowUS // first, so that a file that has gone keeps its last reading
 	c.files.readAll(w.reader)
+	c.leaveNetwork(w, nowUS)
 	if !w.reader.hasFreshCPU(c.files.plan) {
 		w.emptiedUS = 0
 	}
@@ -205,7 +214,11 @@ func (c *Collector) begin(w *workload, nowUS int64) {
 	} else if !c.ledger.restore(w) {
 		_, w.sample.StartUptimeUS = c.oldestProcess(w)
 	}
+	c.ledger.dirty = c.ledger.dirty || w.books.opened
 	c.describe(w)
+	if w.foundUS = nowUS; w.newborn {
+		c.watchYoung(w)
+	}
 }
 
 func (c *Collector) describe(w *workload) {
@@ -218,7 +231,10 @@ func (c *Collector) succeed(w *workload, nowUS int64) *workload {
 	next := c.newWorkload(w.group, w.anchor, nowUS)
 	next.eventsWatch, next.books.Generation = w.eventsWatch, w.books.Generation
 	next.reader.reading = w.reader.reading
-	next.books.restart(&w.reader.values)
+	for _, column := range netColumns {
+		next.reader.values.Clear(column.field)
+	}
+	next.books.restart(&next.reader.values)
 	c.ledger.dirty = true
 	return next
 }

@@ -4,10 +4,8 @@ import "bytes"
 
 // Line splits off the first line, without its end.
 func Line(text []byte) (line, rest []byte) {
-	if end := bytes.IndexByte(text, '\n'); end >= 0 {
-		return text[:end], text[end+1:]
-	}
-	return text, nil
+	line, rest, _ = bytes.Cut(text, []byte("\n"))
+	return line, rest
 }
 
 // Word splits off the first word, after any blanks. It is empty when there are no more.

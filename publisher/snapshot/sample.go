@@ -1,6 +1,10 @@
 package snapshot
 
-import "github.com/usagebus/usagebus/schema"
+import (
+	"math"
+
+	"github.com/usagebus/usagebus/schema"
+)
 
 // Sample is the current message of a node or a series. Its collector keeps it
 // from tick to tick, and makes a new one for a new incarnation.
@@ -11,20 +15,25 @@ type Sample struct {
 }
 
 // SetRates turns the rise of a sample's CPU time into rates, whichever
-// collector read it. Call it once in a tick.
-func (s *Snapshot) SetRates(sample *Sample) {
-	values := &sample.Values
-	values.Clear(schema.CPUCores)
-	cpuUS, known := values.Get(schema.CPUUsageUS)
-	if !known {
-		return
+// collector read it. Call it once in a tick. vcores is 0 for none.
+func (s *Snapshot) SetRates(sample *Sample, vcores int) {
+	// NaN, like a division by a count of CPUs that is unknown, leaves a field absent.
+	cores := math.NaN()
+	if cpuUS, known := sample.Values.Get(schema.CPUUsageUS); known {
+		if sample.cpuAtUS == 0 && sample.StartUptimeUS > s.PreviousUptimeUS {
+			sample.cpuAtUS = float64(s.PreviousUptimeUS)
+		}
+		now := float64(s.UptimeUS)
+		if sample.cpuAtUS > 0 {
+			cores = (cpuUS - sample.cpuUS) / (now - sample.cpuAtUS)
+		}
+		sample.cpuUS, sample.cpuAtUS = cpuUS, now
 	}
-	if sample.cpuAtUS == 0 && sample.StartUptimeUS > s.PreviousUptimeUS {
-		sample.cpuAtUS = float64(s.PreviousUptimeUS)
+	ofNode := cores / s.Node.Values.OrZero(schema.CPUCount)
+	sample.Values.Set(schema.CPUCores, cores)
+	sample.Values.Set(schema.CPUPercent, 100*cores)
+	sample.Values.Set(schema.CPUNodePercent, 100*ofNode)
+	if vcores > 0 {
+		sample.Values.Set(schema.CPUMilliVcores, math.Round(ofNode*float64(vcores)*1000))
 	}
-	now := float64(s.UptimeUS)
-	if sample.cpuAtUS > 0 {
-		values.Set(schema.CPUCores, (cpuUS-sample.cpuUS)/(now-sample.cpuAtUS))
-	}
-	sample.cpuUS, sample.cpuAtUS = cpuUS, now
 }
