@@ -44,7 +44,7 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 			return nil, fmt.Errorf("%s %q: a glob has only * and ?; write ? for a bracket", flag, text)
 		case strings.Contains(pattern, "?"):
 			var err error
-			wild := strings.NewReplacer(`\\`, `\\`, `\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
+			wild := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
 			if g.full, err = regexp.Compile("(?s)^" + wild + "$"); err != nil {
 				return nil, fmt.Errorf("%s %q: %w", flag, text, err)
 			}

@@ -3,12 +3,17 @@
 package identity
 
 import (
-	"path/filepath"
-	"strconv"
+	"cmp"
+	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/usagebus/usagebus/schema"
 )
+
+// renameCheckEvery is the least time between two looks for a container's new name.
+const renameCheckEvery = 30 * time.Second
 
 // Kind says what a cgroup is.
 type Kind uint8
@@ -20,7 +25,7 @@ const (
 	Enclosing             // a unit or user slice: a workload, less the containers below it
 )
 
-// Match is what a path alone says.
+// Match is what a path says.
 type Match struct {
 	Kind Kind
 	// Workload has ID, Runtime and Cgroup, and a Name and Tenant to use until better ones are found.
@@ -30,64 +35,147 @@ type Match struct {
 
 	runtime *runtime
 	key     string // the runtime's own word for the workload
+	pod     string // a Kubernetes pod's uid
+	// user is the unprivileged user in whose slice the cgroup is, or 0. Such a
+	// user can make any path and any file, so is always the tenant.
+	user int
+
+	// What named a container that can be renamed.
+	source  version
+	name    string
+	checked time.Time
 }
 
 // Resolver identifies the workloads of one machine. It serves one goroutine at a time.
 type Resolver struct {
-	rootfs           string
+	rootfs           rootfs
+	config           Config
+	runtimes         []runtime
 	include, exclude []glob
+
+	accounts  cache[map[int]account]
+	dataRoots cache[string]
+	listings  cache[[]string]
+	podman    cache[map[string]podmanContainer]
+	podLogs   cache[map[string]podMember]
+	mesos     mesosRuns
 }
 
-// New returns the resolver of the machine under rootfs.
-func New(rootfs string, config Config) (r *Resolver, err error) {
-	r = &Resolver{rootfs: rootfs}
+// New returns the resolver of the machine under a folder.
+func New(root string, config Config) (r *Resolver, err error) {
+	r = &Resolver{rootfs: newRootfs(root), config: config}
 	if r.include, err = parseGlobs("--include", config.Include); err != nil {
 		return nil, err
 	}
 	if r.exclude, err = parseGlobs("--exclude", config.Exclude); err != nil {
 		return nil, err
 	}
+	if r.config.Labels, err = parseLabelKeys(config.Labels); err != nil {
+		return nil, err
+	}
+	if err := r.checkFolders(); err != nil {
+		return nil, err
+	}
+	for _, text := range config.Runtimes {
+		own, err := parseRuntime(text)
+		if err != nil {
+			return nil, fmt.Errorf("--runtime %q: %w", text, err)
+		}
+		r.runtimes = append(r.runtimes, own)
+	}
+	r.runtimes = append(r.runtimes, runtimes...)
 	return r, nil
 }
-
-// UserName returns a user's name, or the uid in digits if etc/passwd lacks it.
-func (r *Resolver) UserName(uid int) string {
-	var w schema.Workload
-	r.describeUser(strconv.Itoa(uid), &w)
-	return w.Tenant
-}
-
-// UserName is [Resolver.UserName] for a caller that has no resolver.
-func UserName(rootfs string, uid int) string { return (&Resolver{rootfs: rootfs}).UserName(uid) }
 
 // Match classifies a path, such as "docker/<id>", none of whose ancestors is a
 // [Container]. If one of them is [Enclosing], enclosed is true.
 func (r *Resolver) Match(path string, enclosed bool) Match {
 	parts := strings.Split(path, "/")
-	for i := range runtimes {
-		rt := &runtimes[i]
+	for i := range r.runtimes {
+		rt := &r.runtimes[i]
 		if enclosed && rt.kind == Enclosing {
 			continue
 		}
-		if key, ok := rt.match(parts); ok {
-			w := schema.Workload{Runtime: rt.name, Cgroup: schema.CleanPath("/" + path), ID: HashedID(key, "/"+path), Name: key}
-			if isLongID(key) {
-				w.ID, w.Name = key[:12], key[:12]
+		for _, p := range rt.patterns {
+			if found, ok := p.match(parts); ok && (rt.confirm == nil || rt.confirm(r, found)) {
+				return r.newMatch(rt, found, "/"+path, sliceOwner(parts))
 			}
-			w.Name = schema.CleanName(w.Name)
-			w.Tenant = w.Name
-			return Match{Kind: rt.kind, Workload: w, runtime: rt, key: key}
 		}
 	}
 	return Match{}
 }
 
+func (r *Resolver) newMatch(rt *runtime, found captures, path string, user int) Match {
+	if rt.kind == Plain {
+		return Match{}
+	}
+	if rt.refine != nil {
+		rt.refine(r, &found)
+	}
+	m := Match{Kind: rt.kind, OwnsCPUs: rt.ownsCPUs, runtime: rt, key: cmp.Or(found.id, found.name), pod: found.pod, user: user}
+	w := &m.Workload
+	*w = schema.Workload{Runtime: rt.name, Cgroup: schema.CleanPath(path), Name: found.name, Tenant: found.tenant, Group: shorten(found.group)}
+	if isLongID(m.key) {
+		w.ID, w.Name = shorten(m.key), shorten(m.key)
+	} else {
+		w.ID = HashedID(m.key, path)
+	}
+	r.finish(&m, w)
+	return m
+}
+
 // Describe improves w with what the runtime's files say, and reports whether
-// there is nothing more to learn. pids lists the workload's processes.
-func (r *Resolver) Describe(m *Match, w *schema.Workload, _ func() []int) (complete bool) {
-	complete = m.runtime.describe(r, m.key, w)
-	w.Name, w.Tenant, w.Image = schema.CleanName(w.Name), schema.CleanName(w.Tenant), schema.CleanName(w.Image)
+// there is nothing more to learn. That is never so of a container that can be
+// renamed, but asking again costs at most a stat. pids lists the workload's processes.
+func (r *Resolver) Describe(m *Match, w *schema.Workload, pids func() []int) (complete bool) {
+	if m.name != "" && m.name == w.Name {
+		if time.Since(m.checked) < renameCheckEvery {
+			return false
+		}
+		if m.checked = time.Now(); r.rootfs.stillHas(m.source) {
+			return false
+		}
+	}
+	complete = true
+	if rt := m.runtime; rt.describe != nil && (m.user == 0 || rt.rootless) {
+		complete = rt.describe(r, subject{m, w, pids})
+	}
+	r.finish(m, w)
+	if complete && m.source.path != "" {
+		m.name, m.checked = w.Name, time.Now()
+		return false
+	}
 	return complete
+}
+
+// subject is a workload that is being described.
+type subject struct {
+	*Match
+	w    *schema.Workload
+	pids func() []int
+}
+
+// finish settles the tenant, and makes the names fit for the wire.
+func (r *Resolver) finish(m *Match, w *schema.Workload) {
+	if m.user != 0 {
+		w.Tenant = r.UserName(m.user)
+	}
+	if w.Tenant = cmp.Or(w.Tenant, w.Name); w.Tenant == schema.Unattributed {
+		w.Tenant = schema.Token(w.Tenant)
+	}
+	for _, text := range [...]*string{&w.Name, &w.Tenant, &w.Group, &w.Image} {
+		*text = schema.CleanName(*text)
+	}
+}
+
+// chosenLabels returns those that --label names.
+func (r *Resolver) chosenLabels(all map[string]string) (chosen schema.Labels) {
+	for _, key := range r.config.Labels {
+		if value, ok := all[key]; ok {
+			chosen = append(chosen, schema.Label{Key: key, Value: schema.CleanName(value)})
+		}
+	}
+	return slices.Clip(chosen)
 }
 
 // HashedID returns the id of a workload that has no 64-digit one.
@@ -95,10 +183,20 @@ func HashedID(name, path string) string {
 	return schema.CleanName(name + "-" + schema.ShortHash(path))
 }
 
-func (r *Resolver) path(parts ...string) string {
-	return filepath.Join(r.rootfs, filepath.Join(parts...))
-}
-
 func isLongID(text string) bool {
 	return len(text) == 64 && strings.Trim(text, "0123456789abcdef") == ""
+}
+
+// shorten writes a 64-digit id as `docker ps` does, and leaves other text alone.
+func shorten(text string) string {
+	if isLongID(text) {
+		return text[:12]
+	}
+	return text
+}
+
+func between(text, prefix, suffix string) (string, bool) {
+	text, hasPrefix := strings.CutPrefix(text, prefix)
+	text, hasSuffix := strings.CutSuffix(text, suffix)
+	return text, hasPrefix && hasSuffix
 }

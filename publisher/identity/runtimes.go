@@ -1,84 +1,111 @@
 package identity
 
 import (
-	"cmp"
-	"encoding/json"
-	"os"
-	"slices"
-	"strings"
-
-	"github.com/usagebus/usagebus/schema"
+	"net/url"
+	"regexp"
+	"strconv"
 )
 
 type runtime struct {
-	name string
-	kind Kind
-	// match looks at a path's components, and returns the runtime's word for the workload.
-	match    func(parts []string) (key string, ok bool)
-	describe func(r *Resolver, key string, w *schema.Workload) (complete bool)
+	name     string
+	kind     Kind
+	patterns []pattern
+	ownsCPUs bool
+
+	// The rest is optional.
+	confirm  func(*Resolver, captures) bool // for a pattern that other cgroups fit too
+	refine   func(*Resolver, *captures)     // makes names of what the path says
+	describe func(*Resolver, subject) (complete bool)
+	rootless bool // describe knows where an unprivileged user's files are
 }
 
-// runtimes are tried in order.
+// runtimes are tried in order. A workload without a {name} or an {id} is named
+// for its folder, and one without a {tenant} is its own.
 var runtimes = []runtime{
-	{"docker", Container, matchDocker, (*Resolver).describeDocker},
-	{"user", Enclosing, matchUser, (*Resolver).describeUser},
-	{"systemd", Enclosing, matchUnit, func(_ *Resolver, _ string, w *schema.Workload) bool {
-		w.Tenant = "system"
-		return true
+	{name: "run", kind: Container, refine: decodeTokens, patterns: paths(`usagebus/{tenant}/{name}(\.\d+)?`)},
+	// Monitors, and Podman's pods, look like containers or units and are neither.
+	{kind: Plain, patterns: paths(`(libpod|crio)-conmon-{hex}(\.scope)?`, `libpod_parent/{hex}`)},
+	{name: "kubernetes", kind: Container, describe: (*Resolver).describeKubernetes, patterns: paths(
+		`kubepods/pod{pod}/(crio-)?{id}`,
+		`kubepods/burstable|besteffort|guaranteed/pod{pod}/(crio-)?{id}`,
+		`(.*-)?kubepods(-burstable|-besteffort|-guaranteed)?-pod{pod}\.slice/(cri-containerd|crio|docker)-{id}(\.scope)?`,
+		`(.*-)?kubepods(-burstable|-besteffort|-guaranteed)?-pod{pod}\.slice:(cri-containerd|crio|docker):{id}`,
+	)},
+	{name: "docker", kind: Container, describe: (*Resolver).describeDocker, rootless: true, patterns: paths(
+		`docker/{id}`, `docker-{id}\.scope`, `ecs/{group}/{id}`,
+	)},
+	{name: "podman", kind: Container, describe: (*Resolver).describePodman, rootless: true, patterns: paths(
+		`(.*-libpod_pod_)?(?P<group>{hex})(\.slice)?/libpod-{id}(\.scope)?`, `libpod-(payload-)?{id}(\.scope)?`,
+	)},
+	{name: "lxc", kind: Container, patterns: paths(`lxc\.payload\.{name}`, `lxc(\.payload)?/{name}`)},
+	{name: "machine", kind: Container, refine: unescapeUnit, patterns: paths(
+		`machine(-.*)?\.slice/machine-((qemu|lxc)\\x2d(\d+\\x2d)?)?{name}\.scope`,
+		`systemd-nspawn@{name}\.service`,
+		`qemu\.slice/{name}\.scope`,
+		`machine/((qemu|lxc)-\d+-)?{name}\.libvirt-(qemu|lxc)`,
+	)},
+	{name: "slurm", kind: Container, ownsCPUs: true, refine: nameSlurmUser, patterns: paths(
+		`slurm(_.+)?/uid_(?P<tenant>\d+)/(?P<group>job_\d+)`,
+	)},
+	{name: "slurm", kind: Container, ownsCPUs: true, describe: (*Resolver).describeSlurm, patterns: paths(
+		`(.+_)?slurmstepd\.scope/(?P<group>job_\d+|s[0-9A-Z]{13})`,
+	)},
+	{name: "nomad", kind: Container, refine: chargeGroup, patterns: paths(
+		`nomad\.slice/(?P<group>{uuid})\.{name}\.scope`,
+		`nomad\.slice/(share|reserve)\.slice/(?P<group>{uuid})\.{name}\.scope`,
+		`nomad/(?P<group>{uuid})\.{name}`,
+		// On v1 the cpuset hierarchy alone also has nomad/reserve/<alloc>.<task>, which is the same task again.
+	)},
+	{name: "yarn", kind: Container, refine: nameYARNApplication, patterns: paths(
+		`hadoop-yarn/container_(e\d+_)?(?P<group>\d+_\d+)_\d+_\d+`,
+	)},
+	{name: "mesos", kind: Container, describe: (*Resolver).describeMesos, patterns: paths(`mesos/{uuid}`)},
+	{name: "containerd", kind: Container, describe: (*Resolver).describeContainerd, patterns: paths(
+		`nerdctl-{id}\.scope`, `(?P<tenant>default|k8s\.io)/{id}`,
+	)},
+	{name: "containerd", kind: Container, confirm: (*Resolver).hasBundle, describe: (*Resolver).describeContainerd, patterns: paths(
+		`{tenant}/{name}`,
+	)},
+	// With --cgroup-parent and the cgroupfs driver, only files tell Docker from nerdctl.
+	{name: "docker", kind: Container, rootless: true, patterns: paths(`{id}`), describe: func(r *Resolver, s subject) bool {
+		return r.describeDocker(s) || s.user == 0 && r.describeContainerd(s)
+	}},
+	{name: "user", kind: Enclosing, describe: (*Resolver).describeUser, rootless: true, patterns: paths(
+		`(?P<name>user-(?P<tenant>\d+))\.slice`,
+	)},
+	{name: "systemd", kind: Enclosing, patterns: paths(`.+\.(service|scope)`), refine: func(_ *Resolver, c *captures) {
+		c.tenant = "system"
 	}},
 }
 
-func between(text, prefix, suffix string) (string, bool) {
-	text, hasPrefix := strings.CutPrefix(text, prefix)
-	text, hasSuffix := strings.CutSuffix(text, suffix)
-	return text, hasPrefix && hasSuffix
-}
-
-func matchDocker(parts []string) (string, bool) {
-	last := parts[len(parts)-1]
-	if id, ok := between(last, "docker-", ".scope"); ok {
-		return id, isLongID(id)
-	}
-	return last, isLongID(last) && (slices.Contains(parts, "docker") || slices.Contains(parts, "ecs"))
-}
-
-func matchUser(parts []string) (string, bool) {
-	uid, ok := between(parts[len(parts)-1], "user-", ".slice")
-	return "user-" + uid, ok && uid != "" && strings.Trim(uid, "0123456789") == ""
-}
-
-func matchUnit(parts []string) (string, bool) {
-	unit := parts[len(parts)-1]
-	return unit, strings.HasSuffix(unit, ".service") || strings.HasSuffix(unit, ".scope")
-}
-
-func (r *Resolver) describeDocker(id string, w *schema.Workload) bool {
-	var config struct {
-		Name   string
-		Config struct {
-			Image  string
-			Labels struct {
-				Project string `json:"com.docker.compose.project"`
-			}
+// decodeTokens undoes schema.Token.
+func decodeTokens(_ *Resolver, c *captures) {
+	for _, token := range []*string{&c.name, &c.tenant} {
+		if text, err := url.PathUnescape(*token); err == nil {
+			*token = text
 		}
 	}
-	text, err := os.ReadFile(r.path("var/lib/docker/containers", id, "config.v2.json"))
-	if err != nil || json.Unmarshal(text, &config) != nil {
-		return false
-	}
-	w.Name, w.Image = cmp.Or(strings.TrimPrefix(config.Name, "/"), w.Name), config.Config.Image
-	w.Tenant = cmp.Or(config.Config.Labels.Project, w.Name)
-	return true
 }
 
-func (r *Resolver) describeUser(slice string, w *schema.Workload) bool {
-	w.Tenant = strings.TrimPrefix(slice, "user-")
-	passwd, _ := os.ReadFile(r.path("etc/passwd"))
-	for line := range strings.Lines(string(passwd)) {
-		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == w.Tenant {
-			w.Tenant = fields[0]
-			return true
-		}
+var unitEscape = regexp.MustCompile(`\\x[0-9a-fA-F]{2}`)
+
+// unescapeUnit is not go-systemd's, which leaves bytes from 0x80 up escaped, and makes slashes of hyphens.
+func unescapeUnit(_ *Resolver, c *captures) {
+	c.name = unitEscape.ReplaceAllStringFunc(c.name, func(escape string) string {
+		text, _ := strconv.Unquote(`"` + escape + `"`)
+		return text
+	})
+}
+
+func chargeGroup(_ *Resolver, c *captures) { c.tenant = c.group }
+
+func nameYARNApplication(_ *Resolver, c *captures) {
+	c.group = "application_" + c.group
+	c.tenant = c.group
+}
+
+func nameSlurmUser(r *Resolver, c *captures) {
+	if uid, err := strconv.Atoi(c.tenant); err == nil {
+		c.tenant = r.UserName(uid)
 	}
-	return false
 }

@@ -1,0 +1,90 @@
+package identity
+
+import (
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+type account struct{ name, home string }
+
+// UserName returns a user's name, or the uid in digits if etc/passwd lacks it.
+func (r *Resolver) UserName(uid int) string {
+	if a, ok := r.account(uid); ok {
+		return a.name
+	}
+	return strconv.Itoa(uid)
+}
+
+// UserName is [Resolver.UserName] for a caller that has no resolver. It reads the file each time.
+func UserName(root string, uid int) string { return (&Resolver{rootfs: newRootfs(root)}).UserName(uid) }
+
+func (r *Resolver) account(uid int) (account, bool) {
+	a, ok := r.accounts.get(r.rootfs, at("etc/passwd"), parsePasswd).value[uid]
+	return a, ok
+}
+
+func parsePasswd(v version) map[int]account {
+	accounts := map[int]account{}
+	for line := range strings.Lines(string(v.read())) {
+		fields := append(strings.Split(strings.TrimSpace(line), ":"), make([]string, 6)...)
+		uid, err := strconv.Atoi(fields[2])
+		if _, taken := accounts[uid]; err == nil && !taken && fields[0] != "" && fields[0][0] != '#' {
+			accounts[uid] = account{name: fields[0], home: fields[5]}
+		}
+	}
+	return accounts
+}
+
+// home returns a user's home, in which only files of the home's owner count.
+func (r *Resolver) home(uid int) (place, bool) {
+	a, _ := r.account(uid)
+	if a.home == "" {
+		return place{}, false
+	}
+	v, ok := r.rootfs.stat(at(a.home))
+	return place{path: v.path, untrusted: true, owner: v.uid}, ok
+}
+
+// sliceOwner returns the uid of the outermost user slice in a path, or 0.
+func sliceOwner(parts []string) int {
+	for _, part := range parts {
+		if digits, ok := between(part, "user-", ".slice"); ok {
+			if uid, err := strconv.Atoi(digits); err == nil {
+				return uid
+			}
+		}
+	}
+	return 0
+}
+
+func (r *Resolver) describeUser(s subject) bool {
+	uid, _ := strconv.Atoi(strings.TrimPrefix(s.key, "user-"))
+	a, known := r.account(uid)
+	if known {
+		s.w.Tenant = a.name
+	}
+	return known
+}
+
+var (
+	realUID = regexp.MustCompile(`(?m)^Uid:\s+(\d+)`)
+	// Slurm's own processes are root's: slurmstepd in slurm/, and a sleep in user/task_special.
+	slurmTask = regexp.MustCompile(`/user/task_\d`)
+)
+
+// describeSlurm finds a job's user on cgroup v2, where the path has none.
+func (r *Resolver) describeSlurm(s subject) bool {
+	for _, pid := range s.pids() {
+		process := at("proc", strconv.Itoa(pid))
+		found := realUID.FindSubmatch(r.rootfs.read(process.join("status")))
+		if found == nil {
+			continue
+		}
+		if uid, _ := strconv.Atoi(string(found[1])); uid != 0 || slurmTask.Match(r.rootfs.read(process.join("cgroup"))) {
+			s.w.Tenant = r.UserName(uid)
+			return true
+		}
+	}
+	return false
+}
