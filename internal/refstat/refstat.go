@@ -8,8 +8,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
-	"github.com/containerd/cgroups/v3"
 	"github.com/containerd/cgroups/v3/cgroup1"
 	stats1 "github.com/containerd/cgroups/v3/cgroup1/stats"
 	"github.com/containerd/cgroups/v3/cgroup2"
@@ -18,23 +20,48 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-const mountpoint = "/sys/fs/cgroup"
-
 // Read returns the library's reading of the cgroup at path, such as
 // "/docker/<id>". Nothing is taken out for workloads inside it. The library
 // reads no CPU limit or weight, nor memory pressure on a hybrid host, and
 // gives 0 for most files that are missing.
-func Read(path string) (schema.Values, error) {
-	var values schema.Values
-	if err := read(filepath.Join("/", path), &values); err != nil {
-		return schema.Values{}, fmt.Errorf("cannot read the cgroup %q: %w", path, err)
-	}
-	return values, nil
+func Read(path string) (schema.Values, error) { return Under("/").Read(path) }
+
+// Mount is a machine's sys/fs/cgroup, live or captured.
+type Mount string
+
+// Under returns the mount of the machine whose files are under rootfs.
+func Under(rootfs string) Mount { return Mount(filepath.Join(rootfs, "sys/fs/cgroup")) }
+
+// Unified reports whether the machine has cgroup v2 alone.
+func (m Mount) Unified() bool {
+	return m.Has("cgroup.controllers") || !slices.ContainsFunc([]string{"unified", "memory", "cpu", "cpuacct", "pids"}, m.Has)
 }
 
-func read(path string, v *schema.Values) error {
-	if cgroups.Mode() == cgroups.Unified {
-		metrics, err := statV2(mountpoint, path)
+// Has reports whether there is a file or folder at path.
+func (m Mount) Has(path string) bool {
+	_, err := os.Stat(m.join(path))
+	return err == nil
+}
+
+func (m Mount) join(parts ...string) string { return filepath.Join(string(m), filepath.Join(parts...)) }
+
+// Read is [Read] on this mount.
+func (m Mount) Read(path string) (values schema.Values, err error) {
+	defer func() {
+		if cause := recover(); cause != nil { // the library trusts the kernel's formats, which a capture may break
+			err = fmt.Errorf("%v", cause)
+		}
+		if err != nil {
+			values, err = schema.Values{}, fmt.Errorf("cannot read the cgroup %q: %w", path, err)
+		}
+	}()
+	err = m.read(filepath.Join("/", path), &values)
+	return values, err
+}
+
+func (m Mount) read(path string, v *schema.Values) error {
+	if m.Unified() {
+		metrics, err := statV2(string(m), path)
 		if err != nil {
 			return err
 		}
@@ -43,7 +70,7 @@ func read(path string, v *schema.Values) error {
 		return nil
 	}
 
-	group, err := cgroup1.Load(cgroup1.StaticPath(path))
+	group, err := cgroup1.Load(cgroup1.StaticPath(path), cgroup1.WithHierarchy(m.subsystems))
 	if err != nil {
 		return err
 	}
@@ -53,12 +80,60 @@ func read(path string, v *schema.Values) error {
 	}
 	setV1(v, metrics)
 
-	unified, err := statV2(mountpoint+"/unified", path)
+	unified, err := statV2(m.join("unified"), path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	setPressure(v, unified)
 	return err
+}
+
+func (m Mount) subsystems() ([]cgroup1.Subsystem, error) {
+	root := string(m)
+	return []cgroup1.Subsystem{
+		cgroup1.NewCpuacct(root), cgroup1.NewCpu(root), cgroup1.NewPids(root), cgroup1.NewBlkio(root),
+		cgroup1.NewMemory(root, cgroup1.OptionalSwap()),
+	}, nil
+}
+
+// Tmpfs returns the bytes of a cgroup's page cache that are tmpfs or shared
+// memory. The library leaves this out on v1.
+func (m Mount) Tmpfs(path string) (bytes float64, known bool) {
+	file, key := m.join("memory", path, "memory.stat"), "total_shmem "
+	if m.Unified() {
+		file, key = m.join(path, "memory.stat"), "shmem "
+	}
+	text, _ := os.ReadFile(file)
+	for line := range strings.Lines(string(text)) {
+		if value, found := strings.CutPrefix(line, key); found {
+			count, err := strconv.ParseUint(strings.TrimSpace(value), 10, 64)
+			return float64(count), err == nil
+		}
+	}
+	return 0, false
+}
+
+// Processes lists the processes in a cgroup and below it, in any hierarchy that a runtime is sure to use.
+func (m Mount) Processes(path string) (pids []int) {
+	hierarchies := []string{"memory", "cpuacct", "unified"}
+	if m.Unified() {
+		hierarchies = []string{""}
+	}
+	for _, hierarchy := range hierarchies {
+		_ = filepath.WalkDir(m.join(hierarchy, path), func(file string, entry fs.DirEntry, err error) error {
+			if err == nil && entry.Name() == "cgroup.procs" {
+				text, _ := os.ReadFile(file)
+				for word := range strings.FieldsSeq(string(text)) {
+					if pid, _ := strconv.Atoi(word); pid > 0 {
+						pids = append(pids, pid)
+					}
+				}
+			}
+			return nil
+		})
+	}
+	slices.Sort(pids)
+	return slices.Compact(pids)
 }
 
 func statV2(root, path string) (*stats2.Metrics, error) {
@@ -155,3 +230,9 @@ func setPressure(v *schema.Values, m *stats2.Metrics) {
 
 // set leaves out the kernel's "no limit", which is beyond what Values holds.
 func set(v *schema.Values, field schema.Field, value uint64) { v.Set(field, float64(value)) }
+
+// Text returns the content of one of a v2 cgroup's files.
+func (m Mount) Text(path, file string) (string, error) {
+	text, err := os.ReadFile(m.join(path, file))
+	return string(text), err
+}

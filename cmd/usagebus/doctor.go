@@ -1,0 +1,20 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/doctor"
+	"github.com/usagebus/usagebus/publisher"
+)
+
+type doctorCommand struct {
+	Workload  string           `arg:"" optional:"" help:"The id, name or cgroup path of the workload to explain (the one that uses most memory)."`
+	Publisher publisher.Config `embed:""`
+	Bus       bus.Flags        `embed:""`
+}
+
+func (c *doctorCommand) Run(ctx context.Context) error {
+	return doctor.Run(ctx, os.Stdout, c.Publisher, c.Bus, c.Workload)
+}
