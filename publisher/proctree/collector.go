@@ -1,0 +1,122 @@
+// Package proctree collects, from /proc, the workloads that have no cgroup of
+// their own: each is a root process and its descendants.
+package proctree
+
+import (
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Config says which trees to follow. The zero value follows none.
+type Config struct {
+	Track []string `sep:"none" placeholder:"PID|GLOB" help:"Follow a process and its descendants, or those of each pid file that a pattern matches. May be repeated."`
+	announce.Folder
+}
+
+// Collector follows process trees. It comes after the node's collector, and
+// before the cgroups', which takes its trees out of their hosts.
+type Collector struct {
+	rootfs, bootID string
+	faults         *snapshot.Faults
+	listener       sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest, between the tick and notifications
+	proc     procDir
+	pidFiles pidFiles
+	folder   folder
+
+	trees    []*tree
+	roots    map[processID]*tree // ended trees too, while their root exists
+	leaders  map[int]*tree       // by the root's pid, until that is reused
+	members  map[int]*process
+	byAge    []*process     // the members, parents before children
+	outsider map[int]uint64 // the inode in /proc of each process that is in no tree
+	tick     int
+}
+
+// New starts following the trees that config names, on the machine under rootfs.
+func New(config Config, rootfs, bootID string, faults *snapshot.Faults) (*Collector, error) {
+	c := &Collector{
+		rootfs: rootfs, bootID: bootID, faults: faults, proc: openProc(filepath.Join(rootfs, "proc"), faults),
+		roots: map[processID]*tree{}, leaders: map[int]*tree{}, members: map[int]*process{}, outsider: map[int]uint64{},
+	}
+	err := c.track(config.Track)
+	if err == nil {
+		err = c.openFolder(config.AnnounceDir)
+	}
+	if err != nil {
+		c.proc.close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// Collect implements [snapshot.Collector].
+func (c *Collector) Collect(s *snapshot.Snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.tick++
+	c.readPidFiles()
+	c.readFolder()
+	c.forgetRoots()
+	if len(c.trees) == 0 {
+		return
+	}
+	c.refresh(nil)
+	c.scan()
+	c.weigh()
+	for _, t := range c.trees {
+		if !t.ended {
+			t.settle()
+			t.age()
+			if t.running == 0 {
+				c.end(t)
+			}
+		}
+		c.report(t, s)
+	}
+	c.trees = slices.DeleteFunc(c.trees, func(t *tree) bool { return t.ended })
+}
+
+func (c *Collector) report(t *tree, s *snapshot.Snapshot) {
+	t.fill()
+	if !t.reported && s.PreviousUptimeUS != 0 {
+		s.AddEvent(schema.EventStart, max(t.sample.StartUptimeUS, s.PreviousUptimeUS), &t.sample)
+	}
+	t.reported = true
+	s.Guests = append(s.Guests, snapshot.Guest{Sample: &t.sample, Cgroups: t.cgroups, Ended: t.ended})
+	if t.ended {
+		s.AddEvent(schema.EventExit, min(t.endedUS, s.UptimeUS), &t.sample).Final = !t.lostTrack
+	} else {
+		s.Containers = append(s.Containers, &t.sample)
+	}
+}
+
+// forgetRoots drops the ended trees whose root can no longer be claimed again.
+func (c *Collector) forgetRoots() {
+	for id, t := range c.roots {
+		if !t.ended {
+			continue
+		}
+		if now, err := c.proc.stat(id.pid); err != nil || now.processID != id {
+			delete(c.roots, id)
+			c.folder.discard(t.announcement)
+		}
+	}
+}
+
+// Close implements [snapshot.Collector].
+func (c *Collector) Close() error {
+	if c.folder.notifications != nil {
+		_ = c.folder.notifications.Close()
+	}
+	c.listener.Wait()
+	c.folder.close()
+	c.proc.close()
+	return nil
+}
