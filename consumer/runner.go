@@ -14,6 +14,8 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
+
+	"github.com/usagebus/usagebus/internal/bus"
 )
 
 const (
@@ -25,8 +27,9 @@ const (
 
 // Runner feeds a [Feed] from NATS and the clock, and keeps its state on disk.
 type Runner struct {
-	Conn *nats.Conn
-	Feed *Feed
+	Conn    *nats.Conn
+	Streams bus.Streams
+	Feed    *Feed
 	// Dir is the folder for the state, which the caller has locked.
 	Dir string
 

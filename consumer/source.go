@@ -38,7 +38,7 @@ func (r *Runner) subscribe(ctx context.Context) (stop func(), err error) {
 	}
 	s := &source{reconnects: r.Conn.Stats().Reconnects}
 	var unsubscribe func()
-	switch err = bus.EnsureStreams(ctx, r.Conn); {
+	switch err = r.Streams.Ensure(ctx, r.Conn); {
 	case errors.Is(err, bus.ErrNoJetStream):
 		unsubscribe, err = r.subscribeLive(s)
 	case err == nil:

@@ -6,6 +6,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/usagebus/usagebus/internal/size"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -18,17 +19,15 @@ const (
 
 // Config is what a publisher can be told.
 type Config struct {
-	Node     string        `default:"${hostname}" placeholder:"NAME" help:"This node's name, unique in the fleet (the host name)."`
-	Interval time.Duration `default:"1s" help:"Time between ticks."`
-	MaxStale time.Duration `default:"10s" help:"Read a file again within this time even if it can hardly have changed; 0 reads everything at every tick."`
-	Rootfs   string        `default:"/" type:"path" placeholder:"DIR" help:"Where the host's proc, sys, etc, var and run are (/)."`
-	Vcores   int           `placeholder:"N" help:"The vcores that this node offers to YARN; adds cpu_milli_vcores to the samples."`
+	Node       string        `default:"${hostname}" placeholder:"NAME" help:"This node's name, unique in the fleet (the host name)."`
+	Interval   time.Duration `default:"1s" help:"Time between ticks."`
+	MaxStale   time.Duration `default:"10s" help:"Read a file again within this time even if it can hardly have changed; 0 reads everything at every tick."`
+	Rootfs     string        `default:"/" type:"path" placeholder:"DIR" help:"Where the host's proc, sys, etc, var and run are (/)."`
+	OutboxSize size.Bytes    `default:"256MiB" placeholder:"SIZE" help:"Disk for ticks that the broker has not confirmed; past it, old ones are thinned out (${default})."`
+	Vcores     int           `placeholder:"N" help:"The vcores that this node offers to YARN; adds cpu_milli_vcores to the samples."`
 
 	Identity identity.Config `embed:""`
 }
-
-// Instance returns the name of the publisher's subfolder of the data folder.
-func (c Config) Instance() string { return c.Node }
 
 // Check says what is wrong with the configuration.
 func (c Config) Check() error {

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"path/filepath"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/daemon"
+	"github.com/usagebus/usagebus/internal/health"
+	"github.com/usagebus/usagebus/publisher/outbox"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -27,29 +31,72 @@ func Once(config Config, out io.Writer) error {
 	return errors.Join(err, sampler.Close())
 }
 
+// ConnectOptions are those that a publisher's connection needs.
+func (c Config) ConnectOptions() []nats.Option {
+	return []nats.Option{
+		// A node's permissions can then keep it to its own replies.
+		nats.CustomInboxPrefix("_INBOX_" + schema.Token(c.Node)),
+		// The outbox does the buffering, in order.
+		nats.ReconnectBufSize(-1),
+	}
+}
+
 // Run publishes a tick at once, and then at each multiple of the interval,
-// until the context ends.
-func Run(ctx context.Context, config Config, stateDir string, conn *nats.Conn) error {
-	sampler, err := NewSampler(config, stateDir)
+// until the context ends. It samples whether or not the broker is there.
+func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
+	sampler, err := NewSampler(config, d.Dir)
 	if err != nil {
 		return err
 	}
-	if bus.AwaitConnected(ctx, conn) != nil {
-		return sampler.Close()
+	for _, lack := range Lacks(config.Rootfs) {
+		slog.Warn("this publisher cannot see all of the host", "lacks", lack)
 	}
-	if err := bus.EnsureStreams(ctx, conn); err != nil && ctx.Err() == nil {
-		slog.Warn("publishing live only", "error", err)
-	}
-	var encoder schema.Encoder
-	var payload []byte
+	box := outbox.Open(outbox.Config{
+		Dir: filepath.Join(d.Dir, "outbox"), LimitBytes: int64(config.OutboxSize), Interval: config.Interval,
+		BootID: sampler.bootID, Conn: d.Conn, Streams: d.Streams,
+	})
+	var ticks tickCounts
+	monitor(d.Monitor, &ticks, sampler, box)
+	beat := d.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
+
+	var previous time.Time
 	for at := range schedule(ctx, config.Interval) {
-		for m := range sampler.Tick(at) {
-			payload = encoder.Append(payload[:0], m)
-			if conn.Publish(m.Subject(), payload) != nil {
-				break // the connection has logged why
-			}
+		began := time.Now()
+		box.Put(sampler.Tick(at))
+		if ticks.count.Add(1) == 1 {
+			d.Monitor.Ready()
+		} else {
+			ticks.missed.Add(max(0, int64((began.Sub(previous)-config.Interval/2)/config.Interval)))
 		}
+		ticks.lastTook.Store(int64(time.Since(began)))
+		previous = began
+		beat()
 	}
-	_ = conn.FlushTimeout(time.Second)
-	return sampler.Close()
+	box.Close()
+	if err := sampler.Close(); err != nil {
+		slog.Warn("cannot save the ledger", "error", err)
+	}
+	return nil
+}
+
+type tickCounts struct{ count, missed, lastTook atomic.Int64 }
+
+func monitor(m *health.Monitor, ticks *tickCounts, sampler *Sampler, box *outbox.Outbox) {
+	m.Counter("publisher_ticks_total", "Ticks taken.", func() float64 { return float64(ticks.count.Load()) })
+	m.Counter("publisher_ticks_missed_total", "Ticks not taken in time.", func() float64 { return float64(ticks.missed.Load()) })
+	m.Gauge("publisher_tick_duration_seconds", "Time to read and encode the last tick.", func() float64 { return time.Duration(ticks.lastTook.Load()).Seconds() })
+	m.Counter("publisher_read_errors_total", "Files that could not be read or parsed.", func() float64 { return float64(sampler.faults.Count()) })
+	m.Counter("outbox_ticks_confirmed_total", "Ticks that the broker has confirmed.", func() float64 { return float64(box.Stats().Confirmed) })
+	m.Counter("outbox_retries_total", "Attempts that the broker refused or left unanswered.", func() float64 { return float64(box.Stats().Retries) })
+	m.Counter("outbox_ticks_thinned_total", "Ticks merged into the next to make room.", func() float64 { return float64(box.Stats().Thinned) })
+	m.Counter("outbox_ticks_lost_total", "Ticks lost with their events, to damage or for lack of room.", func() float64 { return float64(box.Stats().Lost) })
+	m.Counter("outbox_disk_errors_total", "Failed writes to the outbox.", func() float64 { return float64(box.Stats().DiskErrors) })
+	m.Gauge("outbox_ticks", "Ticks that wait in the outbox.", func() float64 { return float64(box.Stats().StoredTicks) })
+	m.Gauge("outbox_bytes", "Size of the outbox.", func() float64 { return float64(box.Stats().StoredBytes) })
+	m.Check(func() error {
+		if box.Stats().Failing {
+			return errors.New("the broker is not confirming ticks")
+		}
+		return nil
+	})
 }

@@ -24,6 +24,7 @@ type Sampler struct {
 	collectors []snapshot.Collector
 	snapshot   snapshot.Snapshot
 	stamp      schema.Stamp
+	bootID     string
 	seq        int64
 }
 
@@ -38,7 +39,7 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 		return nil, err
 	}
 	s := &Sampler{config: config, identity: resolver, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
-	bootID := node.BootID(config.Rootfs)
+	s.bootID = node.BootID(config.Rootfs)
 	if err != nil {
 		return nil, err
 	}
@@ -46,7 +47,7 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 		node.New(config.Rootfs, &s.faults),
 		cgroup.New(cgroup.Config{
 			Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
-			BootID: bootID, Identity: resolver, Faults: &s.faults,
+			BootID: s.bootID, Identity: resolver, Faults: &s.faults,
 		}),
 	}
 	return s, nil

@@ -2,21 +2,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"os"
 
-	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/publisher"
 )
 
 type command struct {
 	Publisher publisher.Config `embed:""`
 	Once      bool             `help:"Print one tick as JSON Lines and exit. Needs no broker."`
-	Instance  string           `placeholder:"NAME" help:"This publisher's subfolder of the data folder (its node)."`
-	Bus       bus.Flags        `embed:""`
+	Daemon    daemon.Flags     `embed:""`
 }
 
 func main() {
@@ -30,14 +27,10 @@ func (c *command) Run(ctx context.Context) error {
 	if err := c.Publisher.Check(); err != nil {
 		return err
 	}
-	instance, err := c.Bus.Lock(cmp.Or(c.Instance, c.Publisher.Instance()))
+	d, err := c.Daemon.Start(ctx, c.Publisher.Node, c.Publisher.ConnectOptions()...)
 	if err != nil {
 		return err
 	}
-	conn, err := c.Bus.Connect(ctx, "usagebus-publisher")
-	if err == nil {
-		defer conn.Close()
-		err = publisher.Run(ctx, c.Publisher, instance.Dir, conn)
-	}
-	return errors.Join(err, instance.Close())
+	defer d.Close()
+	return publisher.Run(ctx, c.Publisher, d)
 }

@@ -134,5 +134,5 @@ func (b *Broker) makeStreams(ctx context.Context) error {
 		return fmt.Errorf("cannot reach the broker that was just started: %w", err)
 	}
 	defer conn.Close()
-	return bus.EnsureStreams(ctx, conn)
+	return bus.Streams{}.Ensure(ctx, conn)
 }

@@ -152,7 +152,7 @@ func TestEnsureStreamsMakesWhatIsMissingAndChangesNothing(t *testing.T) {
 	_, err = js.UpdateStream(ctx, jetstream.StreamConfig{Name: schema.StreamAlerts, Subjects: []string{schema.AlertSubjects}, MaxAge: time.Hour})
 	must(t, err)
 
-	must(t, bus.EnsureStreams(ctx, conn))
+	must(t, bus.Streams{}.Ensure(ctx, conn))
 	for name, want := range map[string]time.Duration{schema.StreamUsage: 24 * time.Hour, schema.StreamAlerts: time.Hour} {
 		stream, err := js.Stream(ctx, name)
 		must(t, err)
@@ -164,7 +164,7 @@ func TestEnsureStreamsMakesWhatIsMissingAndChangesNothing(t *testing.T) {
 
 func TestEnsureStreamsWithoutJetStream(t *testing.T) {
 	conn := connect(t, bus.Flags{Server: brokertest.StartCore(t)})
-	if err := bus.EnsureStreams(t.Context(), conn); !errors.Is(err, bus.ErrNoJetStream) {
+	if err := (bus.Streams{}).Ensure(t.Context(), conn); !errors.Is(err, bus.ErrNoJetStream) {
 		t.Error(err)
 	}
 }

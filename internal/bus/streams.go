@@ -16,13 +16,16 @@ import (
 var ErrNoJetStream = errors.New("the server has no JetStream")
 
 var streams = []jetstream.StreamConfig{
-	{Name: schema.StreamUsage, Subjects: []string{schema.NodeSubjects}, MaxAge: 24 * time.Hour, MaxBytes: 2 << 30},
+	{Name: schema.StreamUsage, Subjects: []string{schema.NodeSubjects}, MaxAge: 24 * time.Hour, MaxBytes: 2 << 30, AllowBatchPublish: true},
 	{Name: schema.StreamAlerts, Subjects: []string{schema.AlertSubjects}, MaxAge: 30 * 24 * time.Hour, MaxBytes: 64 << 20},
 }
 
-// EnsureStreams makes the streams that are missing, and never changes one that
+// Streams is the settings of the streams that a program makes. The zero value has the defaults.
+type Streams struct{}
+
+// Ensure makes the streams that are missing, and never changes one that
 // exists. The connection must be up.
-func EnsureStreams(ctx context.Context, conn *nats.Conn) error {
+func (Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return err

@@ -1,0 +1,134 @@
+// Package health lets a daemon say how it is: on /healthz, on /metrics, and to systemd.
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/coreos/go-systemd/v22/daemon"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Flags says where a daemon serves its health.
+type Flags struct {
+	Health string `placeholder:"HOST:PORT" help:"Serve /healthz and this program's own /metrics here, such as 127.0.0.1:9471. They name no workload."`
+}
+
+// Monitor gathers what the parts of a daemon say of themselves. A nil Monitor ignores them.
+type Monitor struct {
+	registry *prometheus.Registry
+
+	mu     sync.Mutex
+	checks []func() error
+	pulses []func() error
+}
+
+// Start serves the daemon's health, and feeds systemd's watchdog, until the context ends.
+func (f Flags) Start(ctx context.Context) (*Monitor, error) {
+	m := &Monitor{registry: prometheus.NewRegistry()}
+	if f.Health != "" {
+		listener, err := net.Listen("tcp", f.Health)
+		if err != nil {
+			return nil, fmt.Errorf("--health: %w", err)
+		}
+		m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		routes := http.NewServeMux()
+		routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}))
+		routes.HandleFunc("GET /healthz", m.serveHealth)
+		server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+		go func() { _ = server.Serve(listener) }()
+		context.AfterFunc(ctx, func() { _ = server.Close() })
+	}
+	if every, _ := daemon.SdWatchdogEnabled(false); every > 0 {
+		go m.feedWatchdog(ctx, every/3)
+	}
+	return m, nil
+}
+
+// Ready tells systemd that the daemon has started.
+func (m *Monitor) Ready() {
+	if m != nil {
+		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
+	}
+}
+
+// Counter adds the metric usagebus_<name>. read is called from other goroutines.
+func (m *Monitor) Counter(name, help string, read func() float64) {
+	if m != nil {
+		m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Namespace: "usagebus", Name: name, Help: help}, read))
+	}
+}
+
+// Gauge is Counter for a figure that can fall.
+func (m *Monitor) Gauge(name, help string, read func() float64) {
+	if m != nil {
+		m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "usagebus", Name: name, Help: help}, read))
+	}
+}
+
+// Check adds a condition that fails /healthz but that a restart would not mend, such as a broker that is away.
+func (m *Monitor) Check(check func() error) {
+	if m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.checks = append(m.checks, check)
+	}
+}
+
+// Pulse returns a function for a loop to call at each turn. If none comes
+// within the limit, /healthz fails and systemd's watchdog goes unfed.
+func (m *Monitor) Pulse(loop string, limit time.Duration) (beat func()) {
+	start := time.Now()
+	var last atomic.Int64
+	if m != nil {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		m.pulses = append(m.pulses, func() error {
+			if still := time.Since(start) - time.Duration(last.Load()); still > limit {
+				return fmt.Errorf("%s has stood still for %v", loop, still.Round(time.Second))
+			}
+			return nil
+		})
+	}
+	return func() { last.Store(int64(time.Since(start))) }
+}
+
+func (m *Monitor) failures(of *[]func() error) (err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, check := range *of {
+		err = errors.Join(err, check())
+	}
+	return err
+}
+
+func (m *Monitor) serveHealth(w http.ResponseWriter, _ *http.Request) {
+	if err := errors.Join(m.failures(&m.pulses), m.failures(&m.checks)); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = fmt.Fprintln(w, "ok")
+}
+
+func (m *Monitor) feedWatchdog(ctx context.Context, every time.Duration) {
+	ticker := time.NewTicker(every)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if m.failures(&m.pulses) == nil {
+				_, _ = daemon.SdNotify(false, daemon.SdNotifyWatchdog)
+			}
+		}
+	}
+}

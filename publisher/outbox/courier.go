@@ -1,0 +1,259 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// ackPatience is how long the broker may stay silent about a tick that it is storing.
+const ackPatience = 2 * time.Second
+
+// The reply subject of a fast batch is <inbox>.<batch>.<acks every>.<on a gap>.<place>.<operation>.$FI.
+const (
+	batchSettings = ".500.fail."
+	batchStart    = ".0.$FI"
+	batchAppend   = ".1.$FI"
+	batchCommit   = ".2.$FI"
+
+	errCodeBatchDisabled jetstream.ErrorCode = 10205
+)
+
+var (
+	errDisconnected = errors.New("not connected")
+	errNoStream     = errors.New("no stream takes the samples: start a program that may make " + schema.StreamUsage + ", or wait for the cluster's leader")
+)
+
+// mode is how a connection's server confirms.
+type mode uint8
+
+const (
+	unknown mode = iota
+	// batched has the server confirm a tick with a count. One before 2.14 confirms each message instead.
+	batched
+	// oneByOne is for a stream that someone made without batches.
+	oneByOne
+	// live has no JetStream to confirm anything, so a tick is sent when the server has read it.
+	live
+)
+
+// courier delivers one tick at a time.
+type courier struct {
+	conn       *nats.Conn
+	streams    bus.Streams
+	status     chan nats.Status
+	inbox      string
+	replies    *nats.Subscription
+	mode       mode
+	reconnects uint64
+	saidLive   sync.Once
+	name       string // unique among publishers, as a batch's must be
+	attempts   uint64
+	reply      []byte
+	timer      *time.Timer
+
+	mu       sync.Mutex // the replies come on their own goroutine
+	attempt  string     // how their subjects begin
+	expected int
+	stored   int
+	heard    bool
+	outcome  chan error
+}
+
+func newCourier(conn *nats.Conn, streams bus.Streams) *courier {
+	name := rand.Text()[:10]
+	prefix, _, _ := strings.Cut(conn.NewInbox(), ".")
+	return &courier{
+		conn: conn, streams: streams, name: name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
+		status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
+	}
+}
+
+func (c *courier) close() {
+	c.conn.RemoveStatusListener(c.status)
+	if c.replies != nil {
+		_ = c.replies.Unsubscribe()
+	}
+}
+
+// prepare finds out, once for each connection, how the server confirms.
+func (c *courier) prepare(ctx context.Context) (err error) {
+	for len(c.status) > 0 {
+		<-c.status
+	}
+	if !c.conn.IsConnected() {
+		return errDisconnected
+	}
+	if c.replies == nil {
+		if c.replies, err = c.conn.Subscribe(c.inbox+".>", c.replied); err != nil {
+			return err
+		}
+	}
+	reconnects := c.conn.Stats().Reconnects
+	if c.mode != unknown && reconnects == c.reconnects {
+		return nil
+	}
+	// Any other error leaves the streams to a program with more rights, and the broker's answers decide.
+	c.mode, c.reconnects = batched, reconnects
+	if errors.Is(c.streams.Ensure(ctx, c.conn), bus.ErrNoJetStream) {
+		c.mode = live
+		c.saidLive.Do(func() {
+			slog.Warn("the server has no JetStream, so samples reach only the consumers that are connected when they are sent")
+		})
+	}
+	return nil
+}
+
+// deliver returns nil once the broker has all of a tick.
+func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration) error {
+	if err := c.prepare(ctx); err != nil {
+		return err
+	}
+	c.expect(t.Messages)
+	err := c.publish(t, age)
+	if err == nil && c.mode == live {
+		err = c.conn.FlushTimeout(ackPatience)
+	} else if err == nil {
+		err = c.await(ctx)
+	}
+
+	var refusal *jetstream.APIError
+	switch {
+	case err == nil:
+	case !c.conn.IsConnected():
+		return errDisconnected
+	case errors.As(err, &refusal) && refusal.ErrorCode == errCodeBatchDisabled && c.mode == batched:
+		c.mode = oneByOne
+		return c.deliver(ctx, t, age)
+	default:
+		c.mode = unknown // the stream may have been deleted
+	}
+	return err
+}
+
+func (c *courier) expect(messages int) {
+	c.attempts++
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempt = c.inbox + "." + c.name[4:] + c.name[:4] + strconv.FormatUint(c.attempts, 36) + "_"
+	c.expected, c.stored, c.heard = messages, 0, false
+	for len(c.outcome) > 0 {
+		<-c.outcome
+	}
+}
+
+func (c *courier) publish(t *tick, age func() time.Duration) error {
+	place := 0
+	for subject, payload := range t.all() {
+		place++
+		// The client copies both strings before it returns.
+		m := nats.Msg{Subject: borrow(subject), Reply: borrow(c.replyTo(place, t.Messages)), Data: payload}
+		if place == t.Messages {
+			if age := age(); age >= lateFrom {
+				m.Header = nats.Header{schema.AgeHeader: {strconv.FormatInt(age.Microseconds(), 10)}}
+			}
+		}
+		if err := c.conn.PublishMsg(&m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *courier) replyTo(place, last int) []byte {
+	if c.mode == live {
+		return nil
+	}
+	c.reply = append(c.reply[:0], c.attempt...)
+	if c.mode == batched {
+		operation := batchAppend
+		if place == last {
+			operation = batchCommit
+		} else if place == 1 {
+			operation = batchStart
+		}
+		c.reply = append(strconv.AppendInt(append(c.reply, batchSettings...), int64(place), 10), operation...)
+	}
+	return c.reply
+}
+
+func borrow(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
+
+func (c *courier) await(ctx context.Context) error {
+	defer c.timer.Stop()
+	for {
+		c.timer.Reset(ackPatience)
+		select {
+		case err := <-c.outcome:
+			return err
+		case <-c.status:
+			return errDisconnected
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.timer.C:
+		}
+		c.mu.Lock()
+		heard := c.heard
+		c.heard = false
+		c.mu.Unlock()
+		if !heard {
+			return errors.Join(fmt.Errorf("no answer in %v", ackPatience), c.conn.LastError())
+		}
+	}
+}
+
+func (c *courier) replied(m *nats.Msg) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.expected == 0 || !strings.HasPrefix(m.Subject, c.attempt) {
+		return
+	}
+	c.heard = true
+	if done, err := c.count(m); done || err != nil {
+		c.expected = 0
+		c.outcome <- err
+	}
+}
+
+// count takes one reply, and reports whether the whole tick is stored.
+func (c *courier) count(m *nats.Msg) (done bool, err error) {
+	has := func(text string) bool { return bytes.Contains(m.Data, []byte(text)) }
+	switch {
+	case m.Header.Get("Status") == "503":
+		return false, errNoStream
+	case has(`"error"`) || has(`"count"`):
+		var ack struct {
+			Error *jetstream.APIError
+			Count int
+		}
+		if json.Unmarshal(m.Data, &ack) != nil {
+			return false, nil
+		}
+		if ack.Error != nil {
+			return false, ack.Error
+		}
+		if ack.Count != c.expected {
+			return false, fmt.Errorf("%d of %d messages were stored", ack.Count, c.expected)
+		}
+		return true, nil
+	case has(`"stream"`):
+		c.stored++
+	}
+	// What is left is flow control, or a subscriber that answers what it reads.
+	return c.stored == c.expected, nil
+}

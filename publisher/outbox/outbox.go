@@ -1,0 +1,216 @@
+// Package outbox keeps a publisher's ticks until the broker has confirmed
+// them: in memory at first, then on disk, and thinned out when that is full.
+package outbox
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	// eventPatience is how long a tick with events waits in memory alone. The
+	// next tick makes up for a lost sample, but not for a lost event.
+	eventPatience = 100 * time.Millisecond
+	// closePatience is how long a stopping publisher waits for the broker.
+	closePatience = 500 * time.Millisecond
+	// maxFresh bounds the ticks in memory if the disk hangs.
+	maxFresh = 256
+)
+
+// Config is what an outbox needs.
+type Config struct {
+	Dir        string
+	LimitBytes int64
+	Interval   time.Duration
+	BootID     string
+	Conn       *nats.Conn
+	Streams    bus.Streams
+}
+
+// Outbox sends ticks one at a time, oldest first, each until it is confirmed.
+type Outbox struct {
+	config  Config
+	encoder schema.Encoder
+	counts  counts
+	wake    chan struct{}
+	idle    chan struct{}
+	stop    context.CancelFunc
+	sending sync.WaitGroup
+	// failing is set from a failed attempt to the next confirmation.
+	failing atomic.Bool
+
+	// storeMu is held through disk I/O, and so never by Put. It is taken before mu.
+	storeMu sync.Mutex
+	store   *store
+
+	mu      sync.Mutex
+	fresh   []*tick // all newer than the store's
+	spare   *tick
+	lastID  uint64
+	spill   *time.Timer
+	spillAt time.Time
+}
+
+type counts struct {
+	confirmed, retries, thinned, lost, diskErrors atomic.Uint64
+	storedBytes, storedTicks                      atomic.Int64
+}
+
+// Stats says how an outbox has fared since it was opened.
+type Stats struct {
+	// Ticks that were confirmed, sent again, merged into the next, and lost.
+	Confirmed, Retries, Thinned, Lost uint64
+	DiskErrors                        uint64
+	StoredBytes, StoredTicks          int64
+	Failing                           bool
+}
+
+// Open starts sending, beginning with what an earlier run left. It needs no working disk.
+func Open(config Config) *Outbox {
+	o := &Outbox{config: config, wake: make(chan struct{}, 1), idle: make(chan struct{}, 1)}
+	o.store = openStore(config.Dir, config.LimitBytes, &o.counts)
+	o.lastID = o.store.lastID()
+	o.spill = time.AfterFunc(time.Hour, o.spillFresh)
+	o.spill.Stop()
+	ctx, stop := context.WithCancel(context.Background())
+	o.stop = stop
+	o.sending.Go(func() { o.send(ctx) })
+	return o
+}
+
+// Put takes a tick's messages, the heartbeat last. It waits for neither the
+// disk nor the network, and serves one goroutine.
+func (o *Outbox) Put(messages iter.Seq[*schema.Message]) {
+	t := o.blank()
+	for m := range messages {
+		t.add(&o.encoder, m)
+	}
+	patience := o.config.Interval
+	if o.failing.Load() {
+		patience = 0
+	} else if t.hasEvents {
+		patience = min(eventPatience, patience/2)
+	}
+
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.fresh) == maxFresh {
+		o.counts.lost.Add(1)
+		return
+	}
+	o.fresh = append(o.fresh, t)
+	if at := time.Now().Add(patience); o.spillAt.IsZero() || at.Before(o.spillAt) {
+		o.spillAt = at
+		o.spill.Reset(patience)
+	}
+	signal(o.wake)
+}
+
+func (o *Outbox) blank() *tick {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	t := o.spare
+	if o.spare = nil; t == nil {
+		t = new(tick)
+	}
+	o.lastID++
+	*t = tick{first: o.lastID, id: o.lastID, Frames: t.Frames[:0]}
+	return t
+}
+
+// Stats returns the counts so far.
+func (o *Outbox) Stats() Stats {
+	c := &o.counts
+	return Stats{
+		Confirmed: c.confirmed.Load(), Retries: c.retries.Load(), Thinned: c.thinned.Load(), Lost: c.lost.Load(),
+		DiskErrors: c.diskErrors.Load(), StoredBytes: c.storedBytes.Load(), StoredTicks: c.storedTicks.Load(), Failing: o.failing.Load(),
+	}
+}
+
+// Close gives the broker a moment, and leaves what it has not confirmed on disk.
+func (o *Outbox) Close() {
+	deadline := time.After(closePatience)
+	for waiting := true; waiting && !o.failing.Load() && o.oldestFresh() != nil; {
+		select {
+		case <-o.idle:
+		case <-deadline:
+			waiting = false
+		}
+	}
+	o.stop()
+	o.spill.Stop()
+	o.spillFresh()
+	o.sending.Wait()
+}
+
+func (o *Outbox) oldestFresh() *tick {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.fresh) == 0 {
+		return nil
+	}
+	return o.fresh[0]
+}
+
+// dropFresh takes the oldest tick out of memory.
+func (o *Outbox) dropFresh(reuse bool) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if reuse {
+		o.spare = o.fresh[0]
+	}
+	if o.fresh = slices.Delete(o.fresh, 0, 1); len(o.fresh) == 0 {
+		o.spillAt = time.Time{}
+		o.spill.Stop()
+	}
+}
+
+func (o *Outbox) spillFresh() {
+	o.storeMu.Lock()
+	defer o.storeMu.Unlock()
+	o.store.retrySaves()
+	for t := o.oldestFresh(); t != nil; t = o.oldestFresh() {
+		o.store.append(t)
+		o.dropFresh(false) // it may be on its way to the broker
+	}
+	o.store.thin()
+}
+
+// oldest returns the next tick to send, or nil.
+func (o *Outbox) oldest() (*tick, error) {
+	o.storeMu.Lock()
+	defer o.storeMu.Unlock()
+	if t, err := o.store.oldest(); t != nil || err != nil {
+		return t, err
+	}
+	return o.oldestFresh(), nil
+}
+
+// confirm forgets the oldest tick, wherever it is by now.
+func (o *Outbox) confirm() {
+	o.storeMu.Lock()
+	defer o.storeMu.Unlock()
+	if len(o.store.entries) > 0 {
+		o.store.removeAt(0)
+	} else {
+		o.dropFresh(true)
+	}
+	o.counts.confirmed.Add(1)
+	o.failing.Store(false)
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

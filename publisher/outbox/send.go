@@ -1,0 +1,79 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/publisher/snapshot"
+)
+
+const (
+	minRetryDelay = 50 * time.Millisecond
+	maxRetryDelay = time.Second
+	// lateFrom is the age from which a heartbeat says how old it is.
+	lateFrom = 250 * time.Millisecond
+)
+
+// send drains the outbox until the context ends.
+func (o *Outbox) send(ctx context.Context) {
+	courier := newCourier(o.config.Conn, o.config.Streams)
+	defer courier.close()
+	warnings := rate.Sometimes{Interval: time.Minute}
+	for delay := minRetryDelay; ctx.Err() == nil; {
+		err := o.sendOldest(ctx, courier)
+		if err == nil || ctx.Err() != nil {
+			delay = minRetryDelay
+			continue
+		}
+		o.failing.Store(true)
+		signal(o.idle)
+		o.spillFresh()
+		if errors.Is(err, errDisconnected) { // the connection says so itself
+			if bus.AwaitConnected(ctx, o.config.Conn) == nil {
+				continue
+			}
+		} else {
+			o.counts.retries.Add(1)
+			warnings.Do(func() { slog.Warn("the broker has not confirmed a tick, so ticks wait in the outbox", "error", err) })
+		}
+		// The jitter spreads out a fleet that has overrun the broker together.
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay/2 + rand.N(delay/2)):
+		}
+		delay = min(2*delay, maxRetryDelay)
+	}
+}
+
+func (o *Outbox) sendOldest(ctx context.Context, courier *courier) error {
+	t, err := o.oldest()
+	if err != nil {
+		return err
+	}
+	if t == nil {
+		signal(o.idle)
+		select {
+		case <-ctx.Done():
+		case <-o.wake:
+		}
+		return nil
+	}
+	if err = courier.deliver(ctx, t, func() time.Duration { return o.age(t) }); err == nil {
+		o.confirm()
+	}
+	return err
+}
+
+// age goes by the uptime, which no one can step, unless the tick is from an earlier boot.
+func (o *Outbox) age(t *tick) time.Duration {
+	if t.BootID == o.config.BootID {
+		return time.Duration(snapshot.UptimeUS()-t.UptimeUS) * time.Microsecond
+	}
+	return max(lateFrom, time.Since(time.UnixMicro(t.TimeUS)))
+}
