@@ -173,6 +173,12 @@ func (c *cache[T]) get(root rootfs, p place, load func(version) T) cached[T] {
 	}
 	entry := (*c)[p]
 	if !v.equals(entry.version) {
+		// A lack of descriptors passes, so it must not be remembered as an empty file.
+		file := v.open()
+		if file == nil {
+			return entry
+		}
+		_ = file.Close()
 		// A user who keeps moving their storage would otherwise leave an entry each time.
 		if *c == nil || len(*c) >= maxCached {
 			*c = cache[T]{}
