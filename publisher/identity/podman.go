@@ -30,6 +30,8 @@ func (r *Resolver) describePodman(s subject) bool {
 				// Labels are in Podman's database, whose lock we must not take. Annotations stand in.
 				spec, _, _ := readJSON[bundle](r.rootfs, storage.join(driver, s.key, "userdata/config.json"))
 				s.source = index.version
+				// A pod without an infra container has no cgroup to show in the path.
+				s.w.Group = cmp.Or(s.w.Group, shorten(spec.Annotations["io.kubernetes.cri-o.SandboxID"]))
 				r.describeComposed(s, container.name, metadata.Image, spec.Annotations)
 				return true
 			}
