@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/size"
 	"github.com/usagebus/usagebus/publisher/identity"
+	"github.com/usagebus/usagebus/publisher/proctree"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -27,6 +28,7 @@ type Config struct {
 	Vcores     int           `placeholder:"N" help:"The vcores that this node offers to YARN; adds cpu_milli_vcores to the samples."`
 
 	Identity identity.Config `embed:""`
+	Trees    proctree.Config `embed:""`
 }
 
 // Check says what is wrong with the configuration.

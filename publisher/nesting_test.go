@@ -1,6 +1,7 @@
 package publisher_test
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/usagebus/usagebus/internal/lab"
@@ -76,4 +77,20 @@ func TestRealNestedBooksBalance(t *testing.T) {
 	inner.Remove()
 	r.stop()
 	r.tick().count(1).at(unit.Path).is(schema.CPUUsageUS, unit.Stat().OrZero(schema.CPUUsageUS)-exit.Values.OrZero(schema.CPUUsageUS))
+}
+
+func TestRealTreeIsTakenOutOfItsUnit(t *testing.T) {
+	r := live(t)
+	unit := lab.NewCgroup(t, "/system.slice/yarn.service", lab.Limits{})
+	unit.Start(lab.Work{})
+	tree := unit.Start(lab.Work{HoldBytes: 64 * mib, BurnFor: 200e6})
+	unit.Freeze()
+	r.config.Trees.Track = []string{strconv.Itoa(tree.Pid)}
+	k, kernel := r.tick().count(2), unit.Stat()
+	for _, field := range []schema.Field{schema.CPUUsageUS, schema.MemUsageBytes} {
+		inner := k.containers[0].Values.OrZero(field)
+		if k.at(unit.Path).is(field, max(0, kernel.OrZero(field)-inner)); inner < kernel.OrZero(field)/4 {
+			t.Errorf("the tree's %s is %v of the unit's %v", field, inner, kernel.OrZero(field))
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/usagebus/usagebus/publisher/cgroup"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/node"
+	"github.com/usagebus/usagebus/publisher/proctree"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -40,11 +41,13 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	}
 	s := &Sampler{config: config, identity: resolver, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
 	s.bootID = node.BootID(config.Rootfs)
+	trees, err := proctree.New(config.Trees, config.Rootfs, s.bootID, &s.faults)
 	if err != nil {
 		return nil, err
 	}
 	s.collectors = []snapshot.Collector{
 		node.New(config.Rootfs, &s.faults),
+		trees,
 		cgroup.New(cgroup.Config{
 			Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
 			BootID: s.bootID, Identity: resolver, Faults: &s.faults,
