@@ -11,7 +11,7 @@ import (
 // expand writes out <a>, <b>… as 64-digit ids, a12… as their short forms, and <uuid>.
 var expand = func() func(string) string {
 	pairs := []string{"<uuid>", "0f3c9a1e-77b2-4c5d-8e90-123456789abc", "<uuid_>", "0f3c9a1e_77b2_4c5d_8e90_123456789abc"}
-	for _, digit := range strings.Split("abcdef0123456789", "") {
+	for digit := range strings.SplitSeq("abcdef0123456789", "") {
 		pairs = append(pairs, "<"+digit+">", strings.Repeat(digit, 64), "<"+digit+"12>", strings.Repeat(digit, 12))
 	}
 	return strings.NewReplacer(pairs...).Replace
