@@ -8,6 +8,7 @@ type commands struct {
 	Broker brokerCommand `cmd:"" help:"Run the embedded broker alone."`
 	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL, secret included, for a shell to evaluate."`
 	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`
+	Run    runCommand    `cmd:"" help:"Run a command as a workload of its own, with limits, and say what it used."`
 	Doctor doctorCommand `cmd:"" help:"Say what this node can measure, check the broker, and explain a workload's memory."`
 }
 

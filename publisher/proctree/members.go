@@ -154,9 +154,9 @@ func (c *Collector) scan() {
 }
 
 // treeOf places a process by its parent. One that was orphaned before it was
-// first seen is placed by the leader of its process group or session.
+// first seen is placed by its session's leader, from whom it must descend.
 func (c *Collector) treeOf(now *stat) *tree {
-	for _, pid := range []int{now.parent, now.group, now.session} {
+	for _, pid := range []int{now.parent, now.session} {
 		if kin := c.members[pid]; kin != nil && kin.start <= now.start && !kin.tree.ended {
 			return kin.tree
 		}

@@ -28,7 +28,7 @@ func (id processID) startUS() int64 { return max(1, int64(id.start)*clockTickUS)
 // stat is /proc/PID/stat. The times are in clock ticks.
 type stat struct {
 	processID
-	parent, group, session        int
+	parent, session               int
 	user, system                  uint64
 	reapedUser, reapedSystem      uint64
 	threads, virtualBytes         uint64
@@ -117,7 +117,7 @@ func (d *procDir) stat(pid int) (stat, error) {
 		return stat{}, unix.ESRCH
 	}
 	return stat{
-		processID: processID{pid, field[22]}, parent: int(field[4]), group: int(field[5]), session: int(field[6]),
+		processID: processID{pid, field[22]}, parent: int(field[4]), session: int(field[6]),
 		user: field[14], system: field[15], reapedUser: field[16], reapedSystem: field[17],
 		threads: field[20], virtualBytes: field[23], residentPages: field[24],
 		faultsWithKids: field[10] + field[11] + field[12] + field[13],
