@@ -5,20 +5,32 @@ import (
 	"log/slog"
 
 	"github.com/usagebus/usagebus/internal/broker"
+	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/health"
 )
 
 type brokerCommand struct {
 	cli.DataDir
 	broker.Config
+	Streams bus.Streams  `embed:""`
+	Health  health.Flags `embed:""`
 }
 
 func (c *brokerCommand) Run(ctx context.Context) error {
-	running, err := broker.Start(ctx, c.Config, c.DataDir)
+	monitor, err := c.Health.Start(ctx)
+	if err != nil {
+		return err
+	}
+	running, err := broker.Start(ctx, c.Config, c.DataDir, c.Streams)
 	if err != nil {
 		return err
 	}
 	defer running.Stop()
+	monitor.Check(running.Check)
+	monitor.Gauge("broker_clients", "Open connections.", func() float64 { return float64(running.Clients()) })
+	monitor.Gauge("broker_stored_bytes", "Size of the streams.", func() float64 { return float64(running.StoredBytes()) })
+	monitor.Ready()
 	slog.Info("the broker is ready", "address", running.Address(), "data_dir", c.DataDir.DataDir)
 	<-ctx.Done()
 	return nil

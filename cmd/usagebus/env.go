@@ -12,14 +12,19 @@ import (
 
 type envCommand struct {
 	cli.DataDir
-	Wait time.Duration `default:"2s" help:"How long to wait for a broker that is starting."`
+	Wait   time.Duration `default:"2s" help:"How long to wait for a broker that is starting."`
+	Remote bool          `help:"Print the address for other machines, of a broker that listens beyond loopback."`
 }
 
 func (c *envCommand) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Wait)
 	defer cancel()
+	find := bus.EmbeddedURL
+	if c.Remote {
+		find = bus.RemoteURL
+	}
 	for {
-		url, err := bus.EmbeddedURL(c.DataDir)
+		url, err := find(c.DataDir)
 		if err == nil {
 			_, err = fmt.Println("export NATS_URL=" + shellWord(url.String()))
 			return err

@@ -39,7 +39,7 @@ func (c *upCommand) Run(ctx context.Context) (err error) {
 	}
 	dataDir := c.Daemon.Bus.DataDir
 	if c.embedsBroker() {
-		embedded, err := broker.Start(ctx, c.Broker, dataDir)
+		embedded, err := broker.Start(ctx, c.Broker, dataDir, c.Daemon.Streams)
 		if err != nil {
 			return err
 		}

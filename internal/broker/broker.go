@@ -3,11 +3,13 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/url"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -22,14 +24,10 @@ import (
 // default is a part of the free space, and refuses our streams on a small disk.
 const maxStore = 1 << 50
 
-// Config is the embedded broker's flags.
-type Config struct {
-	Listen string `default:"127.0.0.1:4222" placeholder:"HOST:PORT" help:"Loopback address of the embedded broker; port 0 takes a free one (${default})."`
-}
-
 // Broker is a running server with JetStream, which admits no one without its secret.
 type Broker struct {
-	url          url.URL
+	url, remote  url.URL
+	local        net.Listener // only with TLS
 	server       *server.Server
 	instance     *cli.Instance
 	announcement io.Closer
@@ -37,8 +35,12 @@ type Broker struct {
 
 // Start returns when the broker has its streams, and the programs of the data
 // folder can find it. It runs until Stop, whatever becomes of ctx.
-func Start(ctx context.Context, config Config, dataDir cli.DataDir) (*Broker, error) {
+func Start(ctx context.Context, config Config, dataDir cli.DataDir, streams bus.Streams) (*Broker, error) {
 	address, err := config.address()
+	if err != nil {
+		return nil, err
+	}
+	secure, err := config.tlsConfig()
 	if err != nil {
 		return nil, err
 	}
@@ -46,11 +48,11 @@ func Start(ctx context.Context, config Config, dataDir cli.DataDir) (*Broker, er
 	if b.instance, err = dataDir.Lock(bus.BrokerInstance); err != nil {
 		return nil, err
 	}
-	if err = b.serve(address); err == nil {
-		err = b.makeStreams(ctx)
+	if err = b.serve(address, secure); err == nil {
+		err = b.makeStreams(ctx, streams)
 	}
 	if err == nil {
-		b.announcement, err = bus.Announce(dataDir, &b.url)
+		b.announcement, err = bus.Announce(dataDir, &b.url, &b.remote)
 	}
 	if err != nil {
 		b.Stop()
@@ -60,15 +62,32 @@ func Start(ctx context.Context, config Config, dataDir cli.DataDir) (*Broker, er
 }
 
 // Address returns the host and port that the broker listens on.
-func (b *Broker) Address() string { return b.url.Host }
+func (b *Broker) Address() string { return b.server.Addr().String() }
 
-// URL returns the address with the secret in it.
+// Check fails if the broker can no longer store messages, as after its disk has filled.
+func (b *Broker) Check() error {
+	if !b.server.JetStreamEnabled() {
+		return errors.New("the broker has stopped storing messages")
+	}
+	return nil
+}
+
+// Clients returns the number of connections.
+func (b *Broker) Clients() int { return b.server.NumClients() }
+
+// StoredBytes returns the size of the streams.
+func (b *Broker) StoredBytes() uint64 { return b.server.GlobalAccount().JetStreamUsage().Store }
+
+// URL returns this machine's address for the broker, with the secret in it.
 func (b *Broker) URL() string { return b.url.String() }
 
 // Stop closes the clients' connections and the streams' files.
 func (b *Broker) Stop() {
 	if b.announcement != nil {
 		_ = b.announcement.Close()
+	}
+	if b.local != nil {
+		_ = b.local.Close()
 	}
 	if b.server != nil {
 		b.server.Shutdown()
@@ -77,19 +96,7 @@ func (b *Broker) Stop() {
 	_ = b.instance.Close()
 }
 
-func (c Config) address() (*net.TCPAddr, error) {
-	address, err := net.ResolveTCPAddr("tcp", c.Listen)
-	if err != nil {
-		return nil, fmt.Errorf("--listen takes HOST:PORT, such as 127.0.0.1:4222: %w", err)
-	}
-	if !address.IP.IsLoopback() {
-		return nil, fmt.Errorf("--listen %q is not a loopback address, and the embedded broker has no TLS: "+
-			"use 127.0.0.1:PORT, or run nats-server for several machines and give --server", c.Listen)
-	}
-	return address, nil
-}
-
-func (b *Broker) serve(address *net.TCPAddr) error {
+func (b *Broker) serve(address *net.TCPAddr, secure *tls.Config) error {
 	secret, err := loadSecret(b.instance.Dir)
 	if err != nil {
 		return err
@@ -101,6 +108,7 @@ func (b *Broker) serve(address *net.TCPAddr) error {
 		JetStream:         true,
 		JetStreamMaxStore: maxStore,
 		StoreDir:          b.instance.Dir,
+		TLSConfig:         secure,
 		NoSigs:            true,
 	}
 	if address.Port == 0 {
@@ -124,15 +132,30 @@ func (b *Broker) serve(address *net.TCPAddr) error {
 		}
 	}
 	log.started.Store(true)
-	b.url = url.URL{Scheme: "nats", User: url.User(secret), Host: b.server.Addr().String()}
+	port := strconv.Itoa(b.server.Addr().(*net.TCPAddr).Port)
+	b.url = url.URL{Scheme: "nats", User: url.User(secret), Host: b.Address()}
+	b.remote = url.URL{Scheme: "nats", User: b.url.User, Host: net.JoinHostPort(publicHost(address.IP, secure), port)}
+	if secure != nil {
+		if b.local, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
+			return err
+		}
+		go serveLocally(b.local, b.server)
+		b.url.Host, b.remote.Scheme = b.local.Addr().String(), "tls"
+	} else if address.IP.IsUnspecified() {
+		b.url.Host = net.JoinHostPort("127.0.0.1", port)
+	}
 	return nil
 }
 
-func (b *Broker) makeStreams(ctx context.Context) error {
+func (b *Broker) makeStreams(ctx context.Context, streams bus.Streams) error {
 	conn, err := nats.Connect(b.URL())
 	if err != nil {
 		return fmt.Errorf("cannot reach the broker that was just started: %w", err)
 	}
 	defer conn.Close()
-	return bus.Streams{}.Ensure(ctx, conn)
+	// An unfit stream is in the log, and can be mended only while the broker runs.
+	if err := streams.Ensure(ctx, conn); !errors.Is(err, bus.ErrUnfit) {
+		return err
+	}
+	return nil
 }

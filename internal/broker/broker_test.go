@@ -12,6 +12,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -65,7 +66,7 @@ func TestStartSaysWhyItCannot(t *testing.T) {
 		{"127.0.0.1:0", running.DataDir.DataDir, "already running"},
 		{"127.0.0.1:0", emptySecret, "delete the file"},
 	} {
-		_, err := broker.Start(t.Context(), broker.Config{Listen: c.listen}, cli.DataDir{DataDir: c.dir})
+		_, err := broker.Start(t.Context(), broker.Config{Listen: c.listen}, cli.DataDir{DataDir: c.dir}, bus.Streams{})
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", c.listen, err, c.want)
 		}

@@ -73,7 +73,7 @@ func TestFindsABrokerThatStartsLaterAndMoves(t *testing.T) {
 		t.Errorf("want one line that gives the reason, got:\n%s", got)
 	}
 	for range 2 {
-		b, err := broker.Start(t.Context(), broker.Config{Listen: "127.0.0.1:0"}, dataDir)
+		b, err := broker.Start(t.Context(), broker.Config{Listen: "127.0.0.1:0"}, dataDir, bus.Streams{})
 		must(t, err)
 		eventually(t, "the connection", func() bool { return conn.ConnectedAddr() == b.Address() })
 		must(t, bus.AwaitConnected(t.Context(), conn))

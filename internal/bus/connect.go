@@ -22,12 +22,15 @@ const MaxReconnectDelay = 2 * time.Second
 const (
 	pingInterval = 2 * time.Second
 	missedPings  = 2
+	// Each ping is a wake-up, and a program with an outbox loses nothing by noticing later.
+	outboxPingInterval = 5 * time.Second
 )
 
 // Flags says which server a program talks to.
 type Flags struct {
 	cli.DataDir
-	Server string `env:"USAGEBUS_SERVER,NATS_URL" placeholder:"URL" help:"NATS server, or several with commas between (the data folder's embedded broker)."`
+	Server      string      `env:"USAGEBUS_SERVER,NATS_URL" placeholder:"URL" help:"NATS server, or several with commas between (the data folder's embedded broker)."`
+	Credentials Credentials `embed:"" group:"Credentials for --server"`
 }
 
 // Connect makes one attempt, which takes seconds only if the peer is silent,
@@ -49,20 +52,34 @@ func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*
 		nats.NoCallbacksAfterClientClose(),
 	)
 	servers := f.Server
-	var err error
 	if servers == "" {
 		// The dialer ignores this name, which stands for whatever address it finds.
 		servers, log.server = "nats://embedded-broker", "embedded"
 		dialer := &embeddedDialer{dataDir: f.DataDir}
 		defaults = append(defaults, nats.SkipHostLookup(), nats.SetCustomDialer(dialer), nats.TokenHandler(dialer.secret))
-	} else if log.server, err = hostsOf(servers); err != nil {
-		return nil, err
+	} else {
+		credentials, err := f.Credentials.options()
+		if err != nil {
+			return nil, err
+		}
+		if log.server, err = hostsOf(servers); err != nil {
+			return nil, err
+		}
+		defaults = append(defaults, credentials...)
 	}
-	conn, err := nats.Connect(servers, append(defaults, opts...)...)
+	conn, err := nats.Connect(servers, append(append(defaults, opts...), pingLessWithOutbox)...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", log.server, err)
 	}
 	return conn, nil
+}
+
+// pingLessWithOutbox knows a program with an outbox by its having turned the client's own buffer off.
+func pingLessWithOutbox(o *nats.Options) error {
+	if o.ReconnectBufSize < 0 && o.PingInterval == pingInterval {
+		o.PingInterval = outboxPingInterval
+	}
+	return nil
 }
 
 // AwaitConnected returns when the connection is up or closed, or ctx ends.

@@ -28,9 +28,9 @@ func urlFile(dataDir cli.DataDir) string {
 // Announce tells the programs of a data folder where its broker is, until the
 // result is closed or the process dies. The file counts only while it is
 // locked, so the secret never goes to whoever takes a dead broker's port.
-func Announce(dataDir cli.DataDir, broker *url.URL) (io.Closer, error) {
+func Announce(dataDir cli.DataDir, local, remote *url.URL) (io.Closer, error) {
 	path := urlFile(dataDir)
-	if err := renameio.WriteFile(path, []byte(broker.String()+"\n"), 0o600, renameio.IgnoreUmask()); err != nil {
+	if err := renameio.WriteFile(path, []byte(local.String()+"\n"+remote.String()+"\n"), 0o600, renameio.IgnoreUmask()); err != nil {
 		return nil, err
 	}
 	lock := flock.New(path)
@@ -38,7 +38,12 @@ func Announce(dataDir cli.DataDir, broker *url.URL) (io.Closer, error) {
 }
 
 // EmbeddedURL returns the address and secret of the broker that is running in a data folder.
-func EmbeddedURL(dataDir cli.DataDir) (*url.URL, error) {
+func EmbeddedURL(dataDir cli.DataDir) (*url.URL, error) { return announced(dataDir, 0) }
+
+// RemoteURL is EmbeddedURL for other machines.
+func RemoteURL(dataDir cli.DataDir) (*url.URL, error) { return announced(dataDir, 1) }
+
+func announced(dataDir cli.DataDir, line int) (*url.URL, error) {
 	path := urlFile(dataDir)
 	lock := flock.New(path, flock.SetFlag(os.O_RDONLY))
 	abandoned, err := lock.TryRLock()
@@ -53,7 +58,7 @@ func EmbeddedURL(dataDir cli.DataDir) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	broker, err := url.Parse(strings.TrimSpace(string(content)))
+	broker, err := url.Parse(strings.Split(string(content)+"\n", "\n")[line])
 	if err != nil || broker.User == nil {
 		return nil, fmt.Errorf("%s is damaged: restart the broker", path)
 	}

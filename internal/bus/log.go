@@ -37,6 +37,10 @@ func (l *connectionLog) handlers() []nats.Option {
 				l.failed(conn, err)
 				return
 			}
+			// Ensure reports the first. The second is tidying up, which the server also does.
+			if isDenied(err, "$JS.API.STREAM.") || isDenied(err, "$JS.API.CONSUMER.DELETE.") {
+				return
+			}
 			sometimes.Do(func() { l.log(slog.LevelWarn, "trouble on the connection to the broker", "error", err) })
 		}),
 	}

@@ -17,6 +17,7 @@ import (
 // context that ends on SIGTERM or Ctrl-C, and exits if that fails. Each flag
 // also has a USAGEBUS_* variable.
 func Main[Grammar any](name, description string, grammar *Grammar, options ...kong.Option) {
+	stderr := &censor{out: os.Stderr, secrets: hideSecrets()}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// A later signal ends a program that is slow to stop. timeout(1) sends two at once.
@@ -27,10 +28,13 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 		kong.Name(name),
 		kong.Description(description),
 		kong.DefaultEnvars("USAGEBUS"),
+		kong.Writers(os.Stdout, stderr),
 		kong.ShortUsageOnError(),
 		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir()},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	}, options...)...)
+	// Only the parser quotes arguments blindly, and a short user name would garble our own errors.
+	stderr.secrets = nil
 	if err := command.Run(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {
 		command.FatalIfErrorf(err)
 	}

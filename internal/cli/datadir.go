@@ -2,9 +2,13 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/gofrs/flock"
 
@@ -22,20 +26,35 @@ type Instance struct {
 	lock *flock.Flock
 }
 
-// Lock makes and locks the subfolder of the named instance.
+// Lock makes and locks the subfolder of the named instance. If the data folder
+// is full or read-only, it says so and returns a Dir that may not exist.
 func (d DataDir) Lock(instance string) (*Instance, error) {
 	dir := filepath.Join(d.DataDir, schema.Token(instance))
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot use the data folder (choose another with --data-dir): %w", err)
-	}
 	lock := flock.New(filepath.Join(dir, "lock"))
-	switch locked, err := lock.TryLock(); {
+	var locked bool
+	err := os.MkdirAll(dir, 0o700)
+	if err == nil {
+		locked, err = lock.TryLock()
+	}
+	switch {
+	case err != nil && d.takesNoWrites(err, lock.Path()):
+		slog.Warn("cannot write to the data folder: what is kept in memory is lost at exit, and a second copy of this instance would go unnoticed", "error", err)
 	case err != nil:
-		return nil, fmt.Errorf("cannot lock %s: %w", dir, err)
+		return nil, fmt.Errorf("cannot use the data folder (choose another with --data-dir): %w", err)
 	case !locked:
 		return nil, fmt.Errorf("the instance %q is already running in %s: stop it, or give this one another --instance or --data-dir", instance, d.DataDir)
 	}
 	return &Instance{Dir: dir, lock: lock}, nil
+}
+
+// takesNoWrites tells a full or read-only folder from a wrong one, such as another user's.
+func (d DataDir) takesNoWrites(err error, lockPath string) bool {
+	if errors.Is(err, fs.ErrPermission) {
+		_, folderErr := os.Stat(d.DataDir)
+		_, lockErr := os.Stat(lockPath)
+		return folderErr == nil && errors.Is(lockErr, fs.ErrNotExist)
+	}
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) || errors.Is(err, syscall.EROFS)
 }
 
 // Close lets another program take the instance.

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/usagebus/usagebus/internal/broker"
+	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
 )
 
@@ -45,7 +46,7 @@ func (s *Server) Restart() {
 	s.t.Helper()
 	s.Stop()
 	var err error
-	if s.running, err = broker.Start(context.Background(), s.config, s.DataDir); err != nil {
+	if s.running, err = broker.Start(context.Background(), s.config, s.DataDir, bus.Streams{}); err != nil {
 		s.t.Fatal(err)
 	}
 }
