@@ -100,9 +100,9 @@ func (s *survey) checkProcesses(r *report) {
 	} else {
 		r.ok("processes", "all are visible")
 	}
-	if _, err := os.Readlink(filepath.Join(first, "ns/net")); errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(first, "net/dev")); errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
 		r.warn("network", "no workload has traffic, since the host's namespace is unknown: "+err.Error(),
-			"run as root or with CAP_SYS_PTRACE, and with no security policy against inspecting process 1")
+			"let this user see process 1: mount /proc without hidepid, or run as root")
 	} else {
 		counted := s.those(func(w *schema.Message) bool { return w.Values.Has(schema.NetRxBytes) })
 		r.ok("network", fmt.Sprintf("%d namespaces counted besides the host's", len(counted)))

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"bytes"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -95,14 +96,19 @@ func (c *Collector) firstProcess(w *workload) int {
 	return 0
 }
 
-// namespaceOf returns "" for a process that has gone, or that we may not inspect.
+// namespaceOf returns "" for a process that has gone, or that we may not see.
 func (c *Collector) namespaceOf(pid int) string {
-	var link [64]byte
-	n, err := unix.Readlink(filepath.Join(c.config.Rootfs, "proc", strconv.Itoa(pid), "ns/net"), link[:])
-	if err != nil {
+	dir := filepath.Join(c.config.Rootfs, "proc", strconv.Itoa(pid))
+	if len(c.layout.searched) == 0 || !c.layout.searched[0].live {
+		link, _ := os.Readlink(dir + "/ns/net")
+		return link
+	}
+	// Each namespace has a net/dev inode of its own, which takes no privilege to see, as that link does.
+	var stat unix.Stat_t
+	if unix.Stat(dir+"/net/dev", &stat) != nil {
 		return ""
 	}
-	return string(link[:n])
+	return strconv.FormatUint(stat.Ino, 10)
 }
 
 // readNetworks reads each namespace in which something ran.
