@@ -18,17 +18,13 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 		dst = appendJSONKey(dst, d.Name)
 		switch d.Kind {
 		case Text:
-			dst = appendJSONString(dst, *d.text(m))
+			dst = AppendJSONString(dst, *d.text(m))
 		case Integer:
 			dst = strconv.AppendInt(dst, *d.integer(m), 10)
 		case Flag:
 			dst = strconv.AppendBool(dst, m.Final)
 		default:
-			dst = append(dst, '{')
-			for _, label := range m.Labels {
-				dst = appendJSONString(appendJSONKey(dst, label.Key), label.Value)
-			}
-			dst = append(dst, '}')
+			dst = m.Labels.AppendJSON(dst)
 		}
 	}
 	for field, value := range m.Values.All() {
@@ -42,6 +38,15 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 	return append(dst, '}')
 }
 
+// AppendJSON appends the labels as a JSON object.
+func (l Labels) AppendJSON(dst []byte) []byte {
+	dst = append(dst, '{')
+	for _, label := range l {
+		dst = AppendJSONString(appendJSONKey(dst, label.Key), label.Value)
+	}
+	return append(dst, '}')
+}
+
 // MarshalJSON is [Message.AppendJSON] for encoding/json.
 func (m Message) MarshalJSON() ([]byte, error) { return m.AppendJSON(nil), nil }
 
@@ -49,12 +54,12 @@ func appendJSONKey(dst []byte, key string) []byte {
 	if dst[len(dst)-1] != '{' {
 		dst = append(dst, ',')
 	}
-	return append(appendJSONString(dst, key), ':')
+	return append(AppendJSONString(dst, key), ':')
 }
 
-// appendJSONString escapes more than encoding/json, which lets C1 controls
+// AppendJSONString appends a quoted string. It escapes more than encoding/json, which lets C1 controls
 // and direction overrides through.
-func appendJSONString(dst []byte, text string) []byte {
+func AppendJSONString(dst []byte, text string) []byte {
 	dst = append(dst, '"')
 	for _, r := range text {
 		switch {

@@ -1,0 +1,60 @@
+package usagelog
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"time"
+)
+
+// Kind is a kind of record. Each has its own files.
+type Kind string
+
+// The kinds. All but Event and Raw, which hold the wire's messages, are also their records' type.
+const (
+	Window  Kind = "window"
+	Hour    Kind = "hour"
+	Day     Kind = "day"
+	Summary Kind = "summary"
+	Rename  Kind = "rename"
+	Event   Kind = "event"
+	Raw     Kind = "raw"
+)
+
+// CompressedSuffix follows the name of a file that is closed.
+const CompressedSuffix = ".gz"
+
+// File is one of the log's files.
+type File struct {
+	// Day is the start of a UTC day.
+	Day  time.Time
+	Kind Kind
+	// Part is 0, unless lines came after the day's file was closed.
+	Part int
+}
+
+func fileAt(us int64, kind Kind) File {
+	return File{Day: time.UnixMicro(around(us, day).StartUS).UTC(), Kind: kind}
+}
+
+// Name returns the file's name while it is open, such as 2027-01-31.window.jsonl.
+func (f File) Name() string {
+	part := ""
+	if f.Part > 0 {
+		part = fmt.Sprint(".", f.Part)
+	}
+	return fmt.Sprintf("%s.%s%s.jsonl", f.Day.Format(time.DateOnly), f.Kind, part)
+}
+
+var fileName = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)\.(window|hour|day|summary|rename|event|raw)(?:\.([1-9]\d{0,8}))?\.jsonl(\.gz)?$`)
+
+// ParseName returns the file that a name stands for, if it is one of the log's.
+func ParseName(name string) (f File, compressed, ok bool) {
+	parts := fileName.FindStringSubmatch(name)
+	if parts == nil {
+		return f, false, false
+	}
+	start, err := time.Parse(time.DateOnly, parts[1])
+	part, _ := strconv.Atoi(parts[3])
+	return File{Day: start.UTC(), Kind: Kind(parts[2]), Part: part}, parts[4] != "", err == nil
+}

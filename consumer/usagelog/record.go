@@ -1,0 +1,244 @@
+package usagelog
+
+import (
+	"encoding/base64"
+	"errors"
+	"math"
+	"strconv"
+
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// FormatVersion is in every record, as "v".
+const FormatVersion = 1
+
+// sendFrom is the size at which lines go to the sink before the tick is over.
+const sendFrom = 256 << 10
+
+var (
+	kindOf      = [levels]Kind{Window, Hour, Day}
+	percentiles = []int{50, 75, 90, 95, 99}
+)
+
+// line builds JSON objects, one after the other.
+type line []byte
+
+func (b *line) key(parts ...string) {
+	*b = append(*b, ',', '"')
+	for _, part := range parts {
+		*b = append(*b, part...)
+	}
+	*b = append(*b, '"', ':')
+}
+
+func (b *line) text(key, value string) {
+	if value != "" {
+		b.key(key)
+		*b = schema.AppendJSONString(*b, value)
+	}
+}
+
+// number keeps whole numbers exact, and nine digits of the others.
+func (b *line) number(value float64, key ...string) {
+	if b.key(key...); value == math.Trunc(value) || value >= 1e9 {
+		*b = strconv.AppendFloat(*b, value, 'f', 0, 64)
+	} else {
+		*b = strconv.AppendFloat(*b, value, 'g', 9, 64)
+	}
+}
+
+func (b *line) end() { *b = append(*b, '}', '\n') }
+
+// begin starts a record for the file of the day that a time lies in.
+func (l *Machine) begin(kind Kind, us int64) *line {
+	if file := fileAt(us, kind); file != l.file || len(l.line) > sendFrom {
+		l.err, l.file = l.send(), file
+	}
+	l.line = strconv.AppendInt(append(l.line, `{"v":`...), FormatVersion, 10)
+	return &l.line
+}
+
+// send hands over the lines so far, and returns any error since the last call.
+func (l *Machine) send() error {
+	err := l.err
+	if len(l.line) > 0 {
+		err = errors.Join(err, l.sink.Append(l.file, l.line))
+	}
+	l.line, l.err = l.line[:0], nil
+	return err
+}
+
+func (l *Machine) writeMessages(t *history.Tick) {
+	write := func(kind Kind, m *schema.Message) {
+		b := l.begin(kind, t.Time.UnixMicro())
+		brace := len(*b)
+		*b = append(m.AppendJSON(*b), '\n')
+		(*b)[brace] = ','
+	}
+	for _, m := range t.Messages {
+		if m.Type == schema.TypeEvent {
+			write(Event, m)
+		} else if l.config.Raw {
+			write(Raw, m)
+		}
+	}
+	if l.config.Raw {
+		write(Raw, t.Heartbeat)
+	}
+}
+
+func (l *Machine) writePeriod(n *node, s *series, at level) {
+	open, u := n.Open[at], s.Usage[at]
+	b := l.begin(kindOf[at], open.StartUS)
+	b.text("type", string(kindOf[at]))
+	if at < days {
+		b.text("into", n.Open[at+1].Batch)
+	}
+	if at > windows {
+		b.text("batch", open.Batch)
+	}
+	b.number(float64(open.StartUS), "start_us")
+	b.number(float64(open.EndUS), "end_us")
+	b.who(n, s)
+	b.number(float64(u.FirstUS), "first_us")
+	b.number(float64(u.LastUS), "last_us")
+	b.counters(&u.Rise)
+	b.usage(s, u)
+	if at > windows {
+		b.sketch(schema.CPUCores, &u.CPU)
+		b.sketch(schema.MemWorkingSetBytes, &u.Memory)
+	}
+	b.end()
+}
+
+func (l *Machine) writeRename(n *node, s *series, nowUS int64) {
+	b := l.begin(Rename, nowUS)
+	b.text("type", string(Rename))
+	b.number(float64(nowUS), "time_us")
+	b.who(n, s)
+	b.end()
+}
+
+// writeSummary has the kernel's counters of a whole life, and the meters of the part that the log saw.
+func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *history.Tick, nowUS int64) {
+	life := ensure(&s.Life)
+	if open := s.Usage[windows]; open != nil {
+		life.merge(open)
+	}
+	if peak, known := last.Values.Get(schema.MemPeakBytes); known {
+		life.Peak.Add(peak, 0)
+	}
+	endUS, endUptimeUS := n.LastUS, last.UptimeUS
+	if last.Stamp == t.Heartbeat.Stamp {
+		endUS = nowUS
+	}
+	if last.EventUptimeUS > 0 {
+		endUS, endUptimeUS = endUS-max(0, last.UptimeUS-last.EventUptimeUS), min(endUptimeUS, last.EventUptimeUS)
+	}
+
+	b := l.begin(Summary, nowUS)
+	b.text("type", string(Summary))
+	b.who(n, s)
+	b.text("cgroup", s.Workload.Cgroup)
+	if last.StartUptimeUS > 0 {
+		durationUS := max(0, endUptimeUS-last.StartUptimeUS)
+		b.number(float64(endUS-durationUS), "start_us")
+		b.number(float64(durationUS)/1e6, "duration_seconds")
+	}
+	b.number(float64(endUS), "end_us")
+	b.key("final")
+	*b = strconv.AppendBool(*b, last.Final)
+	b.counters(&last.Values)
+	b.usage(s, life)
+	b.percentiles(schema.CPUCores, &life.CPU)
+	b.percentiles(schema.MemWorkingSetBytes, &life.Memory)
+	b.end()
+}
+
+func (b *line) who(n *node, s *series) {
+	if s == &n.Own {
+		b.text("scope", string(schema.TypeNode))
+		b.text("node", n.Name)
+		return
+	}
+	w := &s.Workload
+	b.text("scope", string(schema.TypeContainer))
+	b.text("node", n.Name)
+	b.text("id", w.ID)
+	b.number(float64(w.Incarnation), "incarnation")
+	b.text("name", w.Name)
+	b.text("tenant", w.Tenant)
+	b.text("runtime", w.Runtime)
+	b.text("group", w.Group)
+	b.text("image", w.Image)
+	if len(w.Labels) > 0 {
+		b.key("labels")
+		*b = w.Labels.AppendJSON(*b)
+	}
+}
+
+func (b *line) counters(values *schema.Values) {
+	for field, value := range values.All() {
+		if field.IsCounter() {
+			b.number(value, field.String())
+		}
+	}
+}
+
+func (b *line) usage(s *series, u *usage) {
+	b.number(u.Seconds, "seconds")
+	if u.Unobserved > 0 {
+		b.number(u.Unobserved, "unobserved_seconds")
+	}
+	b.meters(schema.CPUCores, &u.CPU)
+	b.meters(schema.MemWorkingSetBytes, &u.Memory)
+	if u.Memory.Used.Count > 0 {
+		b.number(u.Memory.Used.Integral(), "mem_byte_seconds")
+	}
+	if allocated, known := u.CPU.Allocated.Value(); known {
+		b.number(allocated, "cpu_alloc_core_seconds")
+	}
+	if allocated, known := u.Memory.Allocated.Value(); known {
+		b.number(allocated, "mem_alloc_byte_seconds")
+	}
+	if peak, known := u.Peak.Value(); known {
+		b.number(peak, schema.MemPeakBytes.String())
+	}
+	for field, value := range s.Limits.All() {
+		if field != schema.MemPeakBytes {
+			b.number(value, field.String())
+		}
+	}
+}
+
+func (b *line) meters(of schema.Field, r *resource) {
+	used, name := &r.Used, of.String()
+	if used.Count == 0 {
+		return
+	}
+	b.number(float64(used.Count), name, "_count")
+	b.number(used.Min.Lowest, name, "_min")
+	b.number(used.Max.Highest, name, "_max")
+	if average, known := used.Value(); known {
+		deviation, _ := used.Deviation.Value()
+		b.number(average, name, "_avg")
+		b.number(deviation, name, "_stddev")
+	}
+}
+
+func (b *line) percentiles(of schema.Field, r *resource) {
+	for _, percentile := range percentiles {
+		if value, known := r.Quantiles.At(float64(percentile) / 100); known {
+			b.number(min(max(value, r.Used.Min.Lowest), r.Used.Max.Highest), of.String(), "_p", strconv.Itoa(percentile))
+		}
+	}
+}
+
+func (b *line) sketch(of schema.Field, r *resource) {
+	if _, known := r.Used.Value(); known {
+		data, _ := r.Quantiles.MarshalBinary() // it has no way to fail
+		b.key(of.String(), "_sketch")
+		*b = append(base64.StdEncoding.AppendEncode(append(*b, '"'), data), '"')
+	}
+}
