@@ -3,9 +3,10 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"strings"
+	"log/slog"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/bus"
@@ -15,7 +16,9 @@ import (
 // The limits past which a message is skipped.
 const (
 	MaxNodes        = 20_000
+	MaxSeries       = 500_000
 	MaxTickMessages = 100_000
+	MaxHeldBytes    = 256 << 20 // by all unfinished ticks
 	MaxInterval     = 24 * time.Hour
 )
 
@@ -24,12 +27,14 @@ const (
 	maxSkew = 2 * time.Second
 	// A time further back than this is a clock that was set back, not jitter.
 	maxJitter = 10 * time.Second
-	// keepBuffers is how long a silent node keeps its buffers.
-	keepBuffers = time.Hour
+	warnEvery = 10 * time.Second
 )
 
 // ErrSkipped wraps the reason why a message was of no use. The feed goes on.
 var ErrSkipped = errors.New("skipped a message")
+
+// ErrDuplicateNode is the reason why a tick was skipped, if two live publishers have one node name.
+var ErrDuplicateNode = errors.New("two live publishers have one node name, and only one counts; give each its own --node")
 
 // Delivery is a message as the broker gave it.
 type Delivery struct {
@@ -46,18 +51,23 @@ type Stats struct {
 	Ticks      int64 // applied
 	Late       int64 // of those, from a backlog
 	Repeats    int64 // whole ticks that were dropped
-	Incomplete int64 // ticks given up when another began
+	Incomplete int64 // ticks given up before they were whole
+	Duplicates int64 // ticks dropped because another live publisher has the node's name
 	Skipped    int64 // messages
+	Gaps       int64 // jumps in a node's seq or in the stream
+	Missed     int64 // messages that the jumps in seq passed over
+	Expired    int64 // messages that left the stream before they were read
 }
 
 // Feed decodes each message once, and runs one history for all its machines.
 // It serves one goroutine, and allocates nothing for a steady tick.
 type Feed struct {
-	machines []Machine
-	history  history.History
-	nodes    map[string]*assembly // by subject token
-	clock    Clock
-	stats    Stats
+	machines  []Machine
+	history   history.History
+	nodes     map[string]*sender // by subject token
+	heldBytes int
+	clock     Clock
+	stats     Stats
 
 	interval    time.Duration // of the last tick
 	interrupted bool
@@ -67,11 +77,15 @@ type Feed struct {
 	decoder schema.Decoder
 	subject []byte
 	tick    history.Tick
+
+	skips, duplicates, expiries rate.Sometimes // warnings, for whoever runs the feed
 }
 
 // NewFeed returns a feed that calls the machines in the order given.
 func NewFeed(machines ...Machine) *Feed {
-	return &Feed{machines: machines, nodes: map[string]*assembly{}}
+	f := &Feed{machines: machines, nodes: map[string]*sender{}}
+	f.skips.Interval, f.duplicates.Interval, f.expiries.Interval = warnEvery, warnEvery, warnEvery
+	return f
 }
 
 // Stats returns the counts so far.
@@ -84,21 +98,28 @@ func (f *Feed) Next() time.Time { return f.next }
 // the feed is given, so nodes get time to come back before they are silent.
 func (f *Feed) Interrupted() { f.interrupted = true }
 
+// SetBehind sets [Clock.Behind].
+func (f *Feed) SetBehind(behind bool) { f.clock.Behind = behind }
+
 // Receive takes one message, and keeps none of its bytes. An error is either
 // [ErrSkipped] or a machine's.
 func (f *Feed) Receive(d Delivery) error {
-	a, err := f.gather(d)
+	s, err := f.gather(d)
 	if err != nil {
-		f.stats.Skipped++
-		return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, err)
+		return f.skip(d, err)
 	}
-	if f.interval > 0 && d.Time.Sub(f.clock.Now) > history.MissedTicks*f.interval {
-		f.interrupted = true
+	f.setTime(d.Time, 0)
+	if s == nil {
+		return nil
 	}
-	f.setTime(d.Time)
+	a := s.open[0]
 	heartbeat, rest := a.take()
 	if heartbeat == nil {
 		return nil
+	}
+	f.heldBytes, a.bytes = f.heldBytes-a.bytes, 0
+	if f.history.SeriesWith(heartbeat.Node, len(rest)) > MaxSeries {
+		return f.skip(d, fmt.Errorf("its tick would pass the limit of %d series", MaxSeries))
 	}
 
 	t := &f.tick
@@ -109,8 +130,19 @@ func (f *Feed) Receive(d Delivery) error {
 	// A tick that was sent on time is not late, however its clock leans.
 	t.Late = a.age > 0 && d.Time.Sub(t.Time) > history.MissedTicks*t.Interval()
 	if !f.history.Apply(t) {
+		if t.Duplicate {
+			f.stats.Duplicates++
+			return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, ErrDuplicateNode)
+		}
 		f.stats.Repeats++
 		return nil
+	}
+	if s.run = heartbeat.Run; len(s.open) > 1 {
+		f.giveUp(s, func(a *assembly) bool { return f.history.Applied(a.buffers[0]) })
+	}
+	if t.Missed > 0 {
+		f.stats.Gaps++
+		f.stats.Missed += t.Missed
 	}
 	f.stats.Ticks++
 	if t.Late {
@@ -126,61 +158,48 @@ func (f *Feed) Receive(d Delivery) error {
 
 // Advance moves time on when no message does.
 func (f *Feed) Advance(now time.Time) error {
-	f.setTime(now)
+	f.setTime(now, 2*maxSleep)
 	return f.advance()
 }
 
-func (f *Feed) gather(d Delivery) (*assembly, error) {
-	// The token is not unescaped, which would allocate; decode checks the whole subject.
-	node, _, _ := strings.Cut(strings.TrimPrefix(d.Subject, strings.TrimSuffix(schema.NodeSubjects, ">")), ".")
-	a, known := f.nodes[node]
-	if !known {
-		if len(f.nodes) >= MaxNodes {
-			return nil, fmt.Errorf("there are already %d nodes, which is the limit", MaxNodes)
-		}
-		a = new(assembly)
-	}
-	m := a.spare()
-	if err := f.decode(d, m); err != nil {
-		return nil, err
-	}
-	if !known {
-		f.nodes[node] = a
-	}
-	if first := a.buffers[0]; first.Stamp != m.Stamp {
-		if !f.history.Applied(first) {
-			f.stats.Incomplete++
-		}
-		a.abandon()
-	}
-	if a.held >= MaxTickMessages {
-		return nil, fmt.Errorf("its tick has more than %d messages, which is the limit", MaxTickMessages)
-	}
-	if a.heard = d.Time; m.Type == schema.TypeNode {
-		a.age = d.Age
-	}
-	a.keep()
-	return a, nil
+func (f *Feed) skip(d Delivery, reason error) error {
+	f.stats.Skipped++
+	return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, reason)
 }
 
-func (f *Feed) decode(d Delivery, m *schema.Message) error {
-	if err := f.decoder.Decode(d.Payload, m); err != nil {
+// unlessSkipped logs a skipped message, at a bounded rate, and returns any other error.
+func (f *Feed) unlessSkipped(err error) error {
+	switch {
+	case errors.Is(err, ErrDuplicateNode):
+		f.duplicates.Do(func() { slog.Warn("duplicate node", "error", err, "ticks", f.stats.Duplicates) })
+	case errors.Is(err, ErrSkipped):
+		f.skips.Do(func() { slog.Warn("bad input", "error", err, "skipped", f.stats.Skipped) })
+	default:
 		return err
-	}
-	if m.Type != schema.TypeNode && m.Type != schema.TypeContainer && m.Type != schema.TypeEvent {
-		return fmt.Errorf("a node does not send the type %.40q", m.Type)
-	}
-	if m.IntervalUS > MaxInterval.Microseconds() {
-		return fmt.Errorf("its interval is over %v, which is the limit", MaxInterval)
-	}
-	if f.subject = m.AppendSubject(f.subject[:0]); string(f.subject) != d.Subject {
-		return fmt.Errorf("its payload belongs on %.300q", f.subject)
 	}
 	return nil
 }
 
-func (f *Feed) setTime(now time.Time) {
+func (f *Feed) expire(messages uint64) {
+	f.stats.Gaps++
+	f.stats.Expired += int64(messages)
+	f.expiries.Do(func() { slog.Warn("messages left the stream before they were read", "messages", messages) })
+}
+
+func (f *Feed) reload() {
+	for _, m := range f.machines {
+		if reloader, ok := m.(Reloader); ok {
+			reloader.Reload()
+		}
+	}
+}
+
+// setTime takes a leap of over three intervals for a gap, unless it is a usual step.
+func (f *Feed) setTime(now time.Time, usual time.Duration) {
 	ahead := now.Sub(f.clock.Now)
+	if f.interval > 0 && ahead > max(history.MissedTicks*f.interval, usual) {
+		f.interrupted = true
+	}
 	if ahead > 0 || ahead < -maxJitter {
 		f.clock.Now = now
 	}
@@ -194,7 +213,7 @@ func (f *Feed) advance() (err error) {
 	if now := f.clock.Now; now.Sub(f.expired).Abs() > time.Minute {
 		f.expired = now
 		f.history.Expire(now)
-		maps.DeleteFunc(f.nodes, func(_ string, a *assembly) bool { return now.Sub(a.heard) > keepBuffers })
+		f.forgetSenders(now)
 	}
 	f.next = time.Time{}
 	for _, m := range f.machines {

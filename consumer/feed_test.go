@@ -68,7 +68,7 @@ func TestTickIsAppliedOnceWhenWhole(t *testing.T) {
 	r.expect(t, "0s [0 0]")
 	Deliver(t, feed, t1, t2[1:], t3, t1, t2)
 	r.expect(t, "0s [0 0]", "1s [1 2]", "3s [2 4]")
-	if got, want := feed.Stats(), (consumer.Stats{Ticks: 3, Repeats: 3, Incomplete: 1}); got != want {
+	if got, want := feed.Stats(), (consumer.Stats{Ticks: 3, Repeats: 4, Incomplete: 1, Gaps: 1, Missed: 3}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 }

@@ -33,6 +33,9 @@ type Clock struct {
 	GapEnd time.Time `msgpack:"gap_end"`
 	// Settled is when every publisher has had time to reconnect since.
 	Settled time.Time `msgpack:"settled"`
+	// Behind says that Now is in the past: the consumer is catching up, or
+	// replaying. Files are written as ever, but nobody should be told that this is news.
+	Behind bool `msgpack:"-"`
 }
 
 // SilentAt returns when a node that was last heard at the given time will have

@@ -3,51 +3,67 @@ package consumer
 import (
 	"context"
 	"errors"
-	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
-	"path/filepath"
+	"os/signal"
 	"sync"
+	"syscall"
 	"time"
 
-	"github.com/google/renameio/v2"
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/health"
 )
+
+// WholeStream is the [Runner.Back] that starts at the stream's first message.
+const WholeStream = 50 * 365 * 24 * time.Hour
 
 const (
 	checkpointVersion = 1
 	saveEvery         = 30 * time.Second
 	// maxSleep bounds the wait between two looks at the clock and the connection.
 	maxSleep = time.Second
+	// maxUnwritten is how much output may wait for the disk before reading stops.
+	maxUnwritten = 16 << 20
+	maxStill     = 2 * time.Minute
 )
 
-// Runner feeds a [Feed] from NATS and the clock, and keeps its state on disk.
+// Runner feeds a [Feed] from NATS and the clock. Only Conn and Feed are needed.
 type Runner struct {
 	Conn    *nats.Conn
 	Streams bus.Streams
 	Feed    *Feed
-	// Dir is the folder for the state, which the caller has locked.
-	Dir string
+	// Outputs keeps the state and the files, and Run closes it. A viewer has
+	// none: it saves nothing, and leaves SIGHUP alone.
+	Outputs *output.Set
+	// Back is how long ago a start with no saved state begins.
+	Back time.Duration
+	// Nodes is the part of the fleet to consume, or empty for all.
+	Nodes   []string
+	Monitor *health.Monitor
 
 	// Messages are handled on the subscription's own goroutine, under mu.
 	mu       sync.Mutex
 	position position
+	restored bool    // and not yet subscribed
 	source   *source // nil while there is no subscription
 	timer    *time.Timer
 	wakeFor  time.Time // the Feed.Next that the timer is set for
+	lag      time.Duration
+	unsaved  error // why the last write to the disk failed
 	fail     context.CancelCauseFunc
-	warnings rate.Sometimes
 }
 
 // position is the last message that was taken from the stream. A stream can
-// use a sequence number again, so the time leads.
+// use a sequence number again, so the time confirms it.
 type position struct {
 	Time time.Time `msgpack:"time"`
 	Seq  uint64    `msgpack:"seq"`
+	// Exact is false if no such message was taken, and reading starts at Time.
+	Exact bool `msgpack:"exact"`
 }
 
 type checkpoint struct {
@@ -55,50 +71,109 @@ type checkpoint struct {
 	Feed     []byte   `msgpack:"feed"`
 }
 
+// Do calls f between two messages, so another goroutine can read the machines.
+func (r *Runner) Do(f func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	f()
+}
+
 // Run restores the feed, waits for the server, and consumes until ctx ends or
 // a machine fails. It saves the state as it goes, and before it returns.
 func (r *Runner) Run(ctx context.Context) error {
-	if err := r.restore(); err != nil {
-		return fmt.Errorf("cannot restore %s (remove it to start afresh): %w", r.path(), err)
+	hangups, keeps := make(chan os.Signal, 1), r.Outputs != nil
+	if keeps {
+		signal.Notify(hangups, syscall.SIGHUP)
+		defer signal.Stop(hangups)
+	} else {
+		r.Outputs = new(output.Set)
+	}
+	defer r.Outputs.Close()
+	var err error
+	if r.Do(func() { err = r.restore() }); err != nil {
+		return r.Outputs.Damaged(err)
 	}
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	r.fail, r.timer, r.warnings.Interval = fail, time.NewTimer(maxSleep), 10*time.Second
+	r.fail, r.timer = fail, time.NewTimer(maxSleep)
 	defer r.timer.Stop()
+	r.register()
+	r.Monitor.Ready()
 
+	var chores sync.WaitGroup
+	if keeps {
+		chores.Go(func() { r.keepHouse(running, hangups) })
+	}
+	warnings := rate.Sometimes{Interval: warnEvery}
 	for running.Err() == nil {
 		if err := r.consume(running); err != nil && running.Err() == nil {
-			r.warnings.Do(func() { slog.Warn("cannot read the stream; trying again", "error", err) })
+			warnings.Do(func() { slog.Warn("cannot read the stream; trying again", "error", err) })
 			select {
 			case <-running.Done():
 			case <-time.After(maxSleep):
 			}
 		}
 	}
-	if ctx.Err() != nil {
-		return r.save()
+	chores.Wait()
+	if cause := context.Cause(running); ctx.Err() == nil || !errors.Is(cause, context.Cause(ctx)) {
+		// The state on disk is from before the output that failed, so a restart makes it again.
+		return cause
 	}
-	// The state on disk is from before the output that failed, so a restart makes it again.
-	return context.Cause(running)
+	if keeps {
+		r.Do(func() { err = r.save(true) })
+	}
+	return err
+}
+
+// keepHouse does what needs no broker: checkpoints, rotation, retries and the pulse.
+func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
+	beat, warnings := r.Monitor.Pulse("the consumer", maxStill), rate.Sometimes{Interval: time.Minute}
+	turns := time.NewTicker(maxSleep)
+	defer turns.Stop()
+	for saved := time.Now(); ; beat() {
+		hangup := false
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+			hangup = true
+		case <-turns.C:
+		}
+		r.Do(func() {
+			if ctx.Err() != nil {
+				return
+			}
+			if hangup {
+				_ = r.Outputs.Reopen() // saving meets the same error
+				r.Feed.reload()
+			}
+			if hangup || r.unsaved != nil || r.Outputs.Backlog() > 0 || time.Since(saved) >= saveEvery {
+				if saved, r.unsaved = time.Now(), r.Outputs.Flush(); r.unsaved == nil {
+					r.unsaved = r.save(false)
+				}
+			}
+			if r.unsaved != nil {
+				warnings.Do(func() { slog.Warn("cannot write the output or the state; trying again", "error", r.unsaved) })
+			}
+		})
+	}
 }
 
 // consume runs one subscription, which lasts as long as its connection to the server.
 func (r *Runner) consume(ctx context.Context) error {
+	var blocked bool
+	if r.Do(func() { blocked = r.Outputs.Backlog() > maxUnwritten }); blocked {
+		return errors.New("too much output waits for the disk")
+	}
 	stop, err := r.subscribe(ctx)
 	if err != nil {
 		return err
 	}
 	defer stop()
-	saves := time.NewTicker(saveEvery)
-	defer saves.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-saves.C:
-			if err := r.save(); err != nil {
-				slog.Warn("cannot save the state", "error", err)
-			}
 		case <-r.timer.C:
 			if !r.wake() {
 				return nil
@@ -112,7 +187,7 @@ func (r *Runner) wake() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.source
-	if s == nil {
+	if s == nil || r.Outputs.Backlog() > maxUnwritten {
 		return false
 	}
 	if r.Conn.IsClosed() {
@@ -127,7 +202,10 @@ func (r *Runner) wake() bool {
 	local := time.Now()
 	if slept := local.Sub(s.local); slept < 2*maxSleep {
 		s.now = s.now.Add(slept)
-		if s.caughtUp {
+		// So may one that was behind at its last message, whatever that said was pending.
+		if s.idle = s.caughtUp && local.Sub(s.heard) > min(r.lag, maxLag); s.idle {
+			r.lag = 0
+			r.Feed.SetBehind(false)
 			r.check(r.Feed.Advance(s.now))
 		}
 	}
@@ -153,10 +231,7 @@ func (r *Runner) follow(s *source, sent time.Time) {
 }
 
 func (r *Runner) check(err error) {
-	switch {
-	case errors.Is(err, ErrSkipped):
-		r.warnings.Do(func() { slog.Warn("bad input", "error", err, "skipped", r.Feed.Stats().Skipped) })
-	case err != nil:
+	if err := r.Feed.unlessSkipped(err); err != nil {
 		r.stop(err)
 	}
 }
@@ -166,35 +241,30 @@ func (r *Runner) stop(err error) {
 	r.fail(err)
 }
 
-func (r *Runner) path() string { return filepath.Join(r.Dir, "state.msgpack") }
-
 func (r *Runner) restore() error {
-	data, err := os.ReadFile(r.path())
-	if errors.Is(err, fs.ErrNotExist) {
+	if len(r.Outputs.State()) == 0 {
 		return nil
-	} else if err != nil {
-		return err
 	}
 	var saved checkpoint
-	if err := UnmarshalState(data, checkpointVersion, &saved); err != nil {
+	if err := UnmarshalState(r.Outputs.State(), checkpointVersion, &saved); err != nil {
 		return err
 	}
-	r.position = saved.Position
-	r.Feed.Interrupted()
+	r.position, r.restored = saved.Position, true
 	return r.Feed.Restore(saved.Feed)
 }
 
-func (r *Runner) save() error {
-	r.mu.Lock()
+func (r *Runner) state() ([]byte, error) {
 	feed, err := r.Feed.Save()
-	saved := checkpoint{Position: r.position, Feed: feed}
-	r.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	return MarshalState(checkpointVersion, &checkpoint{Position: r.position, Feed: feed})
+}
+
+func (r *Runner) save(final bool) error {
+	state, err := r.state()
 	if err != nil {
 		return err
 	}
-	data, err := MarshalState(checkpointVersion, &saved)
-	if err != nil {
-		return err
-	}
-	return renameio.WriteFile(r.path(), data, 0o600)
+	return r.Outputs.Commit(state, final)
 }

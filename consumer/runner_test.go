@@ -17,6 +17,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/bus"
 )
@@ -39,9 +40,11 @@ func publish(t *testing.T, conn *nats.Conn, tick []consumer.Delivery) {
 }
 
 // start runs a recorder, and returns it with a function that stops it.
-func start(t *testing.T, url, dir string, failure error) (*recorder, func() error) {
+func start(t *testing.T, url, dir string, failure error, nodes ...string) (*recorder, func() error) {
 	r := &recorder{observed: make(chan string, 100), failure: failure}
-	runner := consumer.Runner{Conn: connect(t, url), Feed: consumer.NewFeed(r), Dir: dir}
+	outputs, err := output.Load(dir)
+	must(t, err)
+	runner := consumer.Runner{Conn: connect(t, url), Feed: consumer.NewFeed(r), Outputs: outputs, Nodes: nodes}
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
 	go func() { done <- runner.Run(ctx) }()
@@ -91,6 +94,24 @@ func testResumes(t *testing.T, url string) {
 	must(t, stop())
 }
 
+func testNodes(t *testing.T, url string) {
+	conn, a := connect(t, url), NewNode("a.1", 4, 1024)
+	r, stop := start(t, url, t.TempDir(), nil, "a.1", "b")
+	first := pair(a, 0)
+	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
+	publish(t, conn, NewNode("other", 4, 1024).Tick(0))
+	publish(t, conn, pair(a, 1))
+	r.await(t, "2 [1 2]", idle)
+	publish(t, conn, pair(NewNode("b", 4, 1024), 0))
+	r.await(t, "3 [0 0]", idle)
+	must(t, stop())
+}
+
+func TestNodes(t *testing.T) {
+	testNodes(t, brokertest.Start(t).URL)
+	testNodes(t, brokertest.StartCore(t))
+}
+
 func TestRunnerResumes(t *testing.T) { testResumes(t, brokertest.Start(t).URL) }
 
 func TestRunnerResumesOnTheSystemsServer(t *testing.T) {
@@ -105,6 +126,7 @@ func TestRunnerResumesOnTheSystemsServer(t *testing.T) {
 	must(t, server.Start())
 	t.Cleanup(func() { _ = server.Process.Kill(); _ = server.Wait() })
 	testResumes(t, free.Addr().String())
+	testNodes(t, free.Addr().String())
 }
 
 func TestRunnerWaitsForItsServerAndOutlastsARestart(t *testing.T) {
@@ -133,8 +155,7 @@ func TestRunnerWithoutJetStreamStopsWhenAMachineFails(t *testing.T) {
 func TestDamagedStateIsNamedAndKept(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "state.msgpack")
 	must(t, os.WriteFile(path, []byte("damaged"), 0o600))
-	runner := consumer.Runner{Feed: consumer.NewFeed(), Dir: filepath.Dir(path)}
-	err := runner.Run(t.Context())
+	_, err := output.Load(filepath.Dir(path))
 	if kept, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), path) || string(kept) != "damaged" {
 		t.Errorf("got %v, and the file has %q", err, kept)
 	}

@@ -16,16 +16,36 @@ import (
 
 const (
 	// lookBack gives a first start two ticks of each node, so it has figures at once.
-	lookBack  = 2 * time.Second
+	lookBack = 2 * time.Second
+	// maxLag is the age from which a message is no longer live.
+	maxLag    = 2 * time.Second
 	pullBatch = 4096
 )
 
 // source is one subscription, and what it knows of the broker's clock.
 type source struct {
 	reconnects uint64
+	begun      bool // it has had a message
 	caughtUp   bool
+	idle       bool      // the clock has moved the feed on since the last message
 	now        time.Time // the broker's time,
 	local      time.Time // and ours at that moment
+
+	heard, sent time.Time     // the last message's arrival and timestamp
+	lag         time.Duration // and its age then
+}
+
+// age returns how old a message is. It adds up differences, so neither clock need be right.
+func (s *source) age(sent, local time.Time) time.Duration {
+	step := sent.Sub(s.sent)
+	switch {
+	case s.idle && local.Sub(s.local) < 2*maxSleep:
+		s.lag = 0 // we were waiting for it
+	case step > -maxJitter || !s.begun: // otherwise the broker's clock was set back
+		s.lag = max(0, s.lag+local.Sub(s.heard)-step)
+	}
+	s.heard, s.sent, s.idle, s.begun = local, sent, false, true
+	return s.lag
 }
 
 // subscribe waits for the server, and starts to hand over its messages.
@@ -48,9 +68,7 @@ func (r *Runner) subscribe(ctx context.Context) (stop func(), err error) {
 		return nil, err
 	}
 	return func() {
-		r.mu.Lock()
-		r.source = nil
-		r.mu.Unlock()
+		r.Do(func() { r.source = nil })
 		unsubscribe()
 	}, nil
 }
@@ -58,28 +76,87 @@ func (r *Runner) subscribe(ctx context.Context) (stop func(), err error) {
 // begin makes s the source, at the broker's time. The caller holds mu.
 func (r *Runner) begin(s *source, now time.Time, caughtUp bool) {
 	s.now, s.local, s.caughtUp = now.Round(0), time.Now(), caughtUp
-	r.source = s
+	s.sent, s.heard = s.now, s.local
+	if r.restored && caughtUp {
+		r.Feed.Interrupted() // a backlog shows its own gaps
+	}
+	r.source, r.restored = s, false
 	r.setTimer(s)
+}
+
+// startAt makes a position the one to come back to after a crash. If lost, the
+// messages since the checkpoint are gone, and the lines made from them stay. The caller holds mu.
+func (r *Runner) startAt(p position, lost bool) error {
+	if r.position = p; lost {
+		r.Feed.Interrupted()
+		if err := r.Outputs.Keep(); err != nil {
+			return err
+		}
+	}
+	if r.restored || r.Feed.stats.Ticks > 0 {
+		r.unsaved = r.save(false)
+		return nil
+	}
+	state, err := r.state()
+	r.Outputs.Begin(state)
+	return err
 }
 
 func (r *Runner) subscribeLive(s *source) (func(), error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sub, err := r.Conn.Subscribe(schema.NodeSubjects, func(m *nats.Msg) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.source == s {
-			now := time.Now().Round(0)
-			r.check(r.Feed.Receive(Delivery{Subject: m.Subject, Payload: m.Data, Time: now, Age: ageOf(m.Header)}))
-			r.follow(s, now)
-		}
-	})
-	if err != nil {
+	if err := r.startAt(r.position, true); err != nil {
 		return nil, err
 	}
+	var subs []*nats.Subscription
+	stop := func() {
+		for _, sub := range subs {
+			_ = sub.Unsubscribe() // it fails only if the subscription is gone already
+		}
+	}
+	for _, filter := range Filters(r.Nodes) {
+		sub, err := r.Conn.Subscribe(filter, func(m *nats.Msg) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if r.source == s {
+				now := time.Now().Round(0)
+				r.check(r.Feed.Receive(Delivery{Subject: m.Subject, Payload: m.Data, Time: now, Age: ageOf(m.Header)}))
+				r.follow(s, now)
+			}
+		})
+		if err != nil {
+			stop()
+			return nil, err
+		}
+		subs = append(subs, sub)
+	}
 	slog.Info("the server has no JetStream: what is sent while this consumer is away is lost to it")
+	r.Feed.SetBehind(false)
 	r.begin(s, time.Now(), true)
-	return func() { _ = sub.Unsubscribe() }, nil // it fails only if the subscription is gone already
+	return stop, nil
+}
+
+// locate checks the position against what the stream holds. The caller holds mu.
+func (r *Runner) locate(stream *jetstream.StreamInfo) error {
+	held, p := stream.State, r.position
+	before := max(held.FirstSeq, 1) - 1
+	switch {
+	case p.Time.IsZero():
+		// Our clock may be behind the broker's.
+		now := time.Now().Round(0)
+		if held.LastTime.After(now) {
+			now = held.LastTime
+		}
+		return r.startAt(position{Time: now.Add(-max(r.Back, lookBack)), Seq: before}, r.restored)
+	case p.Seq > held.LastSeq || p.Exact && stream.Created.After(p.Time) && held.FirstTime.After(p.Time) && p.Seq > before:
+		r.Feed.stats.Gaps++
+		slog.Warn("the stream has lost messages or was made again; going on by time", "from", p.Time)
+		return r.startAt(position{Time: p.Time}, true)
+	case p.Seq < before && (held.Msgs == 0 || held.FirstTime.After(p.Time)):
+		r.Feed.expire(before - p.Seq)
+		return r.startAt(position{Time: p.Time, Seq: before}, true)
+	}
+	return nil
 }
 
 func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error) {
@@ -87,16 +164,25 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 	if err != nil {
 		return nil, err
 	}
-	resume := r.position
-	start := resume.Time
-	if start.IsZero() {
-		if start, err = firstStart(ctx, js); err != nil {
-			return nil, err
-		}
+	stream, err := js.Stream(ctx, schema.StreamUsage)
+	if err != nil {
+		return nil, err
 	}
-	ordered, err := js.OrderedConsumer(ctx, schema.StreamUsage, jetstream.OrderedConsumerConfig{
-		DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &start, InactiveThreshold: time.Minute,
+	var resume position
+	r.Do(func() {
+		err = r.locate(stream.CachedInfo())
+		resume = r.position
 	})
+	if err != nil {
+		return nil, err
+	}
+	// A sequence number holds when the broker's clock is stepped, which a time does not.
+	config := jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: resume.Seq}
+	if !resume.Exact {
+		config = jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &resume.Time}
+	}
+	part := newPart(r.Nodes)
+	ordered, err := part.consumer(ctx, js, config)
 	if err != nil {
 		return nil, err
 	}
@@ -108,38 +194,50 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 		meta, err := m.Metadata()
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if err != nil || r.source != s {
-			return
-		}
-		s.caughtUp = meta.NumPending == 0
-		if meta.Sequence.Stream <= resume.Seq && !meta.Timestamp.After(resume.Time) {
-			return
-		}
-		r.position = position{meta.Timestamp, meta.Sequence.Stream}
-		r.check(r.Feed.Receive(Delivery{Subject: m.Subject(), Payload: m.Data(), Time: meta.Timestamp, Age: ageOf(m.Headers())}))
-		// The end of a backlog says nothing of the time now.
-		if s.caughtUp && meta.Sequence.Consumer > info.NumPending {
-			r.follow(s, meta.Timestamp)
+		if err == nil && r.source == s {
+			r.take(s, m, meta, part, meta.Sequence.Consumer <= info.NumPending)
 		}
 	}, jetstream.PullMaxMessages(pullBatch))
 	if err != nil {
 		return nil, err
 	}
+	if r.restored && resume.Exact && info.NumPending == 1 {
+		r.Feed.Interrupted() // that one is the message last taken
+	}
 	r.begin(s, info.Created, info.NumPending == 0)
 	return consuming.Stop, nil
 }
 
-// firstStart looks back from now or, if our clock is behind the broker's, from the last message.
-func firstStart(ctx context.Context, js jetstream.JetStream) (time.Time, error) {
-	stream, err := js.Stream(ctx, schema.StreamUsage)
-	if err != nil {
-		return time.Time{}, err
+// take handles one message from the stream. The caller holds mu.
+func (r *Runner) take(s *source, m jetstream.Msg, meta *jetstream.MsgMetadata, part part, backlog bool) {
+	last, seq := r.position, meta.Sequence.Stream
+	r.lag = s.age(meta.Timestamp, time.Now())
+	s.caughtUp = meta.NumPending == 0
+	switch {
+	case last.Exact && seq == last.Seq && !meta.Timestamp.Equal(last.Time):
+		// The stream lost its end in a power cut, and has used the number again.
+		r.Feed.stats.Gaps++
+		r.source = nil
+		r.check(r.startAt(position{Time: last.Time}, true))
+		return
+	case last.Exact && seq <= last.Seq:
+		return
+	case last.Exact && seq > last.Seq+1 && len(part) == 0:
+		r.Feed.expire(seq - last.Seq - 1)
 	}
-	now := time.Now()
-	if last := stream.CachedInfo().State.LastTime; last.After(now) {
-		now = last
+	r.position = position{meta.Timestamp, seq, true}
+	if part.has(m.Subject()) {
+		r.Feed.SetBehind(r.lag > maxLag)
+		r.check(r.Feed.Receive(deliveryOf(m, meta)))
 	}
-	return now.Add(-lookBack), nil
+	// The end of a backlog says nothing of the time now.
+	if s.caughtUp && !backlog {
+		r.follow(s, meta.Timestamp)
+	}
+}
+
+func deliveryOf(m jetstream.Msg, meta *jetstream.MsgMetadata) Delivery {
+	return Delivery{Subject: m.Subject(), Payload: m.Data(), Time: meta.Timestamp, Age: ageOf(m.Headers())}
 }
 
 // ageOf reads the age header. One that makes no sense counts as none.

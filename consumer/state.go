@@ -49,15 +49,18 @@ type feedState struct {
 type partialTick struct {
 	Messages []*schema.Message `msgpack:"messages"`
 	Age      time.Duration     `msgpack:"age"`
+	Bytes    int               `msgpack:"bytes"`
 }
 
 // Save returns the state of the history and of every machine, with the ticks
 // that are not yet whole, so it can be taken between any two messages.
 func (f *Feed) Save() ([]byte, error) {
 	state := feedState{Clock: f.clock, Interval: f.interval, History: &f.history, Machines: map[string][]byte{}}
-	for _, a := range f.nodes {
-		if a.held > 0 {
-			state.Partial = append(state.Partial, partialTick{a.buffers[:a.held], a.age})
+	for _, s := range f.nodes {
+		for _, a := range s.open {
+			if a.held > 0 {
+				state.Partial = append(state.Partial, partialTick{a.buffers[:a.held], a.age, a.bytes})
+			}
 		}
 	}
 	for _, m := range f.machines {
@@ -78,9 +81,19 @@ func (f *Feed) Restore(data []byte) error {
 	}
 	f.clock, f.interval = state.Clock, state.Interval
 	for _, p := range state.Partial {
-		if len(p.Messages) > 0 {
-			f.nodes[schema.Token(p.Messages[0].Node)] = &assembly{buffers: p.Messages, held: len(p.Messages), age: p.Age, heard: f.clock.Now}
+		if len(p.Messages) == 0 {
+			continue
 		}
+		a := &assembly{buffers: p.Messages, bytes: p.Bytes}
+		for range p.Messages {
+			a.keep(p.Age)
+		}
+		token := schema.Token(p.Messages[0].Node)
+		if f.nodes[token] == nil {
+			f.nodes[token] = &sender{heard: f.clock.Now}
+		}
+		f.nodes[token].open = append(f.nodes[token].open, a)
+		f.heldBytes += a.bytes
 	}
 	for _, m := range f.machines {
 		if saved, ok := state.Machines[m.Name()]; ok {

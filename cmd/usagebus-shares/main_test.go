@@ -18,11 +18,11 @@ import (
 func TestTicksCloseByTheClockAndGoOnAfterARestart(t *testing.T) {
 	const interval = 50 * time.Millisecond
 	c := command{
-		Out: filepath.Join(t.TempDir(), "shares.log"), Format: shares.Mesos, Instance: program,
+		Out: filepath.Join(t.TempDir(), "shares.log"), Format: shares.Mesos,
 		Shares: shares.Config{Interval: interval, Basis: shares.Usage},
-		Bus:    bus.Flags{DataDir: brokertest.Start(t).DataDir},
 	}
-	conn, err := c.Bus.Connect(t.Context(), "test")
+	c.Consumer.Daemon.Bus = bus.Flags{DataDir: brokertest.Start(t).DataDir}
+	conn, err := c.Consumer.Daemon.Bus.Connect(t.Context(), "test")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/schema"
@@ -62,12 +63,7 @@ func (c *tailCommand) filters() []string {
 	if len(c.Nodes) == 0 {
 		return []string{schema.NodeSubjects, schema.ShareSubjects}
 	}
-	var filters []string
-	for _, node := range c.Nodes {
-		filters = append(filters, schema.NodeFilter(node))
-	}
-	slices.Sort(filters)
-	return slices.Compact(filters)
+	return consumer.Filters(c.Nodes)
 }
 
 func (c *tailCommand) print(ctx context.Context, arrivals <-chan *nats.Msg, tenantMap *tenants.Map) error {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -29,7 +28,7 @@ type upCommand struct {
 	Daemon    daemon.Flags     `embed:""`
 }
 
-func (c *upCommand) Run(ctx context.Context) (err error) {
+func (c *upCommand) Run(ctx context.Context) error {
 	if err := c.Publisher.Check(); err != nil {
 		return err
 	}
@@ -59,21 +58,24 @@ func (c *upCommand) Run(ctx context.Context) (err error) {
 	defer node.Close()
 	node.Monitor = consumers.Monitor
 
-	logPath := filepath.Join(dataDir.DataDir, "shares.log")
-	sharesLog, err := shares.OpenFile(logPath, shares.Mesos)
+	runner, err := consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
+		return c.machines(env, tenantMap)
+	}}.Runner(consumers, nil)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, sharesLog.Close()) }()
-
-	machine, err := shares.New(shares.Config{Interval: c.Publisher.Interval, Basis: c.Basis}, tenantMap,
-		sharesLog, shares.NewPrinter(os.Stdout, shares.Table), shares.NewPublisher(consumers.Conn))
-	if err != nil {
-		return err
-	}
-	slog.Info("keeping shares", "file", logPath)
-	runner := &consumer.Runner{Conn: consumers.Conn, Streams: consumers.Streams, Feed: consumer.NewFeed(machine), Dir: consumers.Dir}
 	return c.pump(ctx, node, runner)
+}
+
+func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map) ([]consumer.Machine, error) {
+	machine, err := shares.New(shares.Config{Interval: c.Publisher.Interval, Basis: c.Basis}, tenantMap,
+		shares.LiveOnly{Sink: shares.NewPrinter(os.Stdout, shares.Table)}, shares.LiveOnly{Sink: shares.NewPublisher(env.Conn)})
+	if err != nil {
+		return nil, err
+	}
+	logPath := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "shares.log")
+	slog.Info("keeping shares", "file", logPath)
+	return []consumer.Machine{machine}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
 }
 
 // embedsBroker is false if the user names a server. A shell that has evaluated

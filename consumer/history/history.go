@@ -17,11 +17,14 @@ const (
 	MissedTicks = 3
 
 	keptRuns = 16
+	// bootSlack is how far clocks may err on whether a boot came after a tick.
+	bootSlack = time.Minute
 )
 
 // History holds the baselines of every node. The zero value is ready.
 type History struct {
-	nodes map[string]*node
+	nodes  map[string]*node
+	series int
 }
 
 // Apply fills in a whole tick's readings. It reports false, and changes
@@ -37,11 +40,38 @@ func (h *History) Apply(t *Tick) bool {
 		h.nodes[beat.Node] = n
 	}
 	place := n.place(t)
-	if place == repeated {
+	if t.Duplicate = place == rival; t.Duplicate || place == repeated {
 		return false
 	}
+	t.Missed = n.missed(beat)
+	h.series -= len(n.Series)
 	n.apply(t, place)
+	h.series += len(n.Series)
 	return true
+}
+
+// Nodes returns how many nodes have baselines.
+func (h *History) Nodes() int { return len(h.nodes) }
+
+// Knows reports whether a node has baselines.
+func (h *History) Knows(node string) bool { return h.nodes[node] != nil }
+
+// SeriesWith returns how many series there would be if a node grew to so many, or 0 if that is no growth.
+func (h *History) SeriesWith(node string, count int) int {
+	if n := h.nodes[node]; n != nil {
+		count -= len(n.Series)
+	}
+	if count <= 0 {
+		return 0
+	}
+	return h.series + count
+}
+
+func (h *History) recount() {
+	h.series = 0
+	for _, n := range h.nodes {
+		h.series += len(n.Series)
+	}
 }
 
 // Applied reports whether a message belongs to a tick that is already behind.
@@ -53,13 +83,17 @@ func (h *History) Applied(m *schema.Message) bool {
 // Expire forgets the nodes that have been silent for [KeepSilent].
 func (h *History) Expire(now time.Time) {
 	maps.DeleteFunc(h.nodes, func(_ string, n *node) bool { return now.Sub(n.Time) > KeepSilent })
+	h.recount()
 }
 
 // MarshalMsgpack writes the baselines. Whoever stores them gives the version.
 func (h *History) MarshalMsgpack() ([]byte, error) { return msgpack.Marshal(h.nodes) }
 
 // UnmarshalMsgpack reads what MarshalMsgpack wrote.
-func (h *History) UnmarshalMsgpack(data []byte) error { return msgpack.Unmarshal(data, &h.nodes) }
+func (h *History) UnmarshalMsgpack(data []byte) error {
+	defer h.recount()
+	return msgpack.Unmarshal(data, &h.nodes)
+}
 
 // placement is how a tick stands to the node's previous one.
 type placement uint8
@@ -67,6 +101,7 @@ type placement uint8
 const (
 	follows placement = iota
 	repeated
+	rival // from a second live publisher
 	rebooted
 	unrelated // nothing can be said of the time between them
 )
@@ -82,25 +117,46 @@ func (n *node) applied(m *schema.Message) bool {
 	return slices.ContainsFunc(n.Runs, func(r run) bool { return r.Run == m.Run && m.Seq <= r.Seq })
 }
 
-func (n *node) place(t *Tick) placement {
-	beat := t.Heartbeat
+func (n *node) missed(beat *schema.Message) int64 {
 	switch {
 	case len(n.Runs) == 0:
-		return unrelated
-	case n.applied(beat):
-		return repeated
-	case beat.BootID == n.Runs[0].BootID:
-		return n.placeInBoot(beat)
-	case beat.BootID == "" || n.Runs[0].BootID == "":
-		// The id was unreadable, which is no sign of a reboot.
-		return n.placeInBoot(beat)
-	case !slices.ContainsFunc(n.Runs, func(r run) bool { return r.BootID == beat.BootID }):
-		return rebooted
-	case t.Time.Sub(n.Time) > MissedTicks*t.Interval():
-		// An earlier boot is alive: two machines shared the name, and the other has stopped.
+		return 0
+	case n.Runs[0].Run == beat.Run:
+		return max(0, beat.Seq-beat.Messages-n.Runs[0].Seq)
+	}
+	return max(0, beat.Seq-beat.Messages)
+}
+
+func (n *node) place(t *Tick) placement {
+	beat := t.Heartbeat
+	if len(n.Runs) == 0 {
 		return unrelated
 	}
-	return repeated
+	latest, elapsed := n.Runs[0], t.Time.Sub(n.Time)
+	contested := beat.Run != latest.Run && elapsed.Abs() <= MissedTicks*max(t.Interval(), n.Interval)
+	switch {
+	case n.applied(beat):
+		return repeated
+	case contested && slices.ContainsFunc(n.Runs, func(r run) bool { return r.Run == beat.Run }):
+		return rival // a run that was succeeded goes on
+	case beat.BootID == latest.BootID || beat.BootID == "" || latest.BootID == "":
+		// An id that was unreadable is no sign of a reboot.
+		if contested && beat.UptimeUS <= n.UptimeUS && beat.BootID != "" {
+			return rival
+		}
+		return n.placeInBoot(beat)
+	case slices.ContainsFunc(n.Runs, func(r run) bool { return r.BootID == beat.BootID }):
+		if elapsed < 0 && !contested {
+			return repeated
+		}
+	case beat.UptimeUS <= max(elapsed.Microseconds(), beat.TimeUS-n.WallUS, 0)+bootSlack.Microseconds():
+		return rebooted
+	}
+	// Another machine, which was up beside this one: what it used before is not this node's.
+	if contested {
+		return rival
+	}
+	return unrelated
 }
 
 func (n *node) placeInBoot(beat *schema.Message) placement {

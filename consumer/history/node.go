@@ -16,11 +16,12 @@ const (
 )
 
 type node struct {
-	Runs     []run     `msgpack:"runs"` // the latest first
-	Time     time.Time `msgpack:"time"`
-	WallUS   int64     `msgpack:"wall_us"`
-	UptimeUS int64     `msgpack:"uptime_us"`
-	Counters counters  `msgpack:"counters"`
+	Runs     []run         `msgpack:"runs"` // the latest first
+	Time     time.Time     `msgpack:"time"`
+	Interval time.Duration `msgpack:"interval"`
+	WallUS   int64         `msgpack:"wall_us"`
+	UptimeUS int64         `msgpack:"uptime_us"`
+	Counters counters      `msgpack:"counters"`
 	// Series is in order of appearance, so that replays give readings in one order.
 	Series []*series `msgpack:"series"`
 
@@ -62,7 +63,7 @@ func (n *node) apply(t *Tick, place placement) {
 		}
 	}
 	n.sweep(t)
-	n.Time, n.WallUS, n.UptimeUS = t.Time, beat.TimeUS, beat.UptimeUS
+	n.Time, n.Interval, n.WallUS, n.UptimeUS = t.Time, t.Interval(), beat.TimeUS, beat.UptimeUS
 }
 
 func (n *node) index() {

@@ -28,7 +28,11 @@ type Tick struct {
 	Span     time.Duration
 	NewRun   bool // the publisher started since the previous tick
 	Rebooted bool
-	Node     Reading
+	// Missed is how many of the node's messages were lost or thinned out before this tick.
+	Missed int64
+	// Duplicate marks a tick that was refused because another live publisher has the node's name.
+	Duplicate bool
+	Node      Reading
 	// Series has one reading for each series that is in the tick or ended with it.
 	Series []Reading
 }

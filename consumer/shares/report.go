@@ -16,6 +16,8 @@ type Report struct {
 	Tick  int64
 	Time  time.Time
 	Basis Basis
+	// Live is false while the consumer catches up or replays.
+	Live bool
 	// The live nodes, and their totals.
 	Nodes         int
 	CPUCount      float64

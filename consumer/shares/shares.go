@@ -27,6 +27,8 @@ const (
 	minInterval  = 10 * time.Millisecond
 	// maxStanding is how long past its silence a gap in the stream can keep a node's figures.
 	maxStanding = time.Minute
+	// maxLate is how long after the next tick a report is still news.
+	maxLate = 2 * time.Second
 )
 
 // Config is the machine's flags.
@@ -154,7 +156,8 @@ func (m *Machine) waiting(clock consumer.Clock) bool {
 // close ends the open tick as of its own time, which is before now after a leap.
 func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	s := &m.state
-	heard := m.sum(clock)
+	heard, stale := m.sum(clock), m.stale(clock)
+	m.report.Live = !clock.Behind && now.Sub(s.Open) <= m.config.Interval+maxLate
 	s.Open = s.Open.Add(m.config.Interval)
 	if heard == 0 && now.Sub(s.Open) > m.config.Interval {
 		s.Open = m.openAt(now) // a gap in the stream has no ticks
@@ -164,11 +167,24 @@ func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	if heard > 0 && m.report.Nodes == 0 {
 		return nil // nodes are joining: an empty report would say that they are idle
 	}
+	if heard > 0 && stale {
+		return nil
+	}
 	s.Tick++
 	for _, sink := range m.sinks {
 		err = errors.Join(err, sink.Write(&m.report))
 	}
 	return err
+}
+
+// stale reports whether every node's figures are from before a gap, and past their time.
+func (m *Machine) stale(clock consumer.Clock) bool {
+	for _, n := range m.state.Nodes {
+		if n.Due.After(m.state.Open) || !n.Heard.Before(clock.GapEnd) {
+			return false
+		}
+	}
+	return true
 }
 
 // openAt returns the first tick whose grace period has not passed.

@@ -180,7 +180,7 @@ func TestOutageHasNoTicksAndItsBacklogIsNotLive(t *testing.T) {
 	r, n := rig{t: t, config: usage}, NewNode("n", 4, 100)
 	r.send(n.Tick(0, Container("t", 0, 0)), n.Tick(second, Container("t", 1, 0)))
 	r.send(Delayed(time.Hour, n.Tick(2*second, Container("t", 5, 0))))
-	r.expect("0#t#t#1#0#0.25#0#0.25", "1#t#t#1#0#0.25#0#0.25", "2#t#t#1#0#0.25#0#0.25")
+	r.expect("0#t#t#1#0#0.25#0#0.25")
 	r.send(Delayed(time.Hour, n.Tick(3*second, Container("t", 9, 0))))
 	r.expect(hyphens)
 }

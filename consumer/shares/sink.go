@@ -4,15 +4,14 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"os"
-	"os/signal"
-	"sync"
-	"syscall"
+	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
+	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -55,63 +54,40 @@ func (p *Printer) Write(r *Report) error {
 	return nil
 }
 
-// File is a sink that appends to a file, and opens it again on SIGHUP.
-type File struct {
-	path string
-	stop func()
+// tickNumber finds the tick in a line of any format. In a table only the title has it.
+var tickNumber = regexp.MustCompile(`^(?:\{"tick":)?(\d+)[#,]|^\d\d:\d\d:\d\d  tick (\d+) `)
 
-	mu      sync.Mutex
-	file    *os.File
-	printer Printer
-}
-
-// OpenFile opens a file for appending, and makes it if need be.
-func OpenFile(path string, format Format) (*File, error) {
-	f := &File{path: path, printer: Printer{format: format}}
-	if err := f.open(); err != nil {
-		return nil, err
+// AddFile makes the machine append its reports to a file.
+func (m *Machine) AddFile(outputs *output.Set, path string, format Format) error {
+	header := ""
+	if format == CSV {
+		header = csvHeader
 	}
-	hangups := make(chan os.Signal, 1)
-	signal.Notify(hangups, syscall.SIGHUP)
-	f.stop = func() { signal.Stop(hangups); close(hangups) }
-	go func() {
-		for range hangups {
-			if err := f.open(); err != nil {
-				slog.Warn("still writing to the old shares file", "error", err)
-			}
-		}
-	}()
-	return f, nil
-}
-
-func (f *File) open() error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	file, err := os.OpenFile(f.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	file, err := outputs.Open(path, header)
 	if err != nil {
 		return fmt.Errorf("cannot open the shares file: %w", err)
 	}
-	old := f.file
-	info, err := file.Stat()
-	f.file, f.printer.out, f.printer.begun = file, file, err == nil && info.Size() > 0
-	if old != nil {
-		_ = old.Close() // each write has reported its own error
+	// No number is used again if the lines that have it stay.
+	file.Kept = func(line []byte) {
+		if found := tickNumber.FindSubmatch(line); found != nil {
+			tick, _ := strconv.ParseInt(string(found[1])+string(found[2]), 10, 64) // digits
+			m.state.Tick = max(m.state.Tick, tick+1)
+		} else if string(line) == emptyTick {
+			m.state.Tick++
+		}
 	}
+	m.sinks = append(m.sinks, &Printer{out: file, format: format, begun: true})
 	return nil
 }
 
-func (f *File) Write(r *Report) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.printer.Write(r)
-}
+// LiveOnly is a sink that passes on only the reports that are [Report.Live].
+type LiveOnly struct{ Sink }
 
-// Close closes the file. Call it once.
-func (f *File) Close() error {
-	f.stop()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return f.file.Close()
+func (l LiveOnly) Write(r *Report) error {
+	if !r.Live {
+		return nil
+	}
+	return l.Sink.Write(r)
 }
 
 // Publisher is a sink that sends each row on its tenant's subject.

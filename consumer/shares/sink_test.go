@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -72,28 +71,6 @@ func TestTableOfAThousandTenantsFitsAScreen(t *testing.T) {
 	if len(lines) > 24 || !strings.Contains(lines[2], "x999 ") || !strings.HasPrefix(lines[17], "(985 more)") ||
 		!strings.Contains(lines[17], " 985.000 ") || !strings.HasPrefix(lines[18], schema.Unattributed) || len(lines[1]) > 80 {
 		t.Error(strings.Join(lines, "\n"))
-	}
-}
-
-func TestFileIsAppendedToAndReopenedOnSIGHUP(t *testing.T) {
-	path := writeFile(t, "before\n")
-	file, err := shares.OpenFile(path, shares.CSV)
-	must(t, err)
-	defer file.Close()
-	must(t, file.Write(report("a")))
-	must(t, os.Rename(path, path+".1"))
-	must(t, syscall.Kill(os.Getpid(), syscall.SIGHUP))
-	for range 2000 {
-		if _, err := os.Stat(path); err == nil {
-			break
-		}
-		time.Sleep(5 * time.Millisecond)
-	}
-	must(t, file.Write(report("b")))
-	for name, want := range map[string]string{path + ".1": "before\n7,", path: "tick,time,"} {
-		if got, _ := os.ReadFile(name); !strings.HasPrefix(string(got), want) || strings.Count(string(got), "\n") != 2 {
-			t.Errorf("%s has %q", name, got)
-		}
 	}
 }
 

@@ -1,0 +1,148 @@
+package consumer
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	// maxOpenTicks is how many unfinished ticks a node may have, so that a stray message ends none.
+	maxOpenTicks = 4
+	// messageBytes is about what a decoded message takes, beside its strings.
+	messageBytes = 800
+	// keepBuffers is how long a silent node keeps its buffers.
+	keepBuffers = time.Hour
+)
+
+// sender is what is held of one node's messages.
+type sender struct {
+	open  []*assembly // never empty; the first is the one last used, and only it may hold nothing
+	run   string      // of the last tick that was applied
+	heard time.Time
+}
+
+// gather decodes a message into its tick, which becomes the sender's first. It returns nil for a repeat.
+func (f *Feed) gather(d Delivery) (*sender, error) {
+	token := nodeToken(d.Subject)
+	s, known := f.nodes[token]
+	if !known {
+		s = &sender{open: []*assembly{{}}}
+	}
+	latest := s.open[0]
+	m := latest.spare()
+	if err := f.decode(d, m); err != nil {
+		return nil, err
+	}
+	if f.history.Applied(m) {
+		if m.Type == schema.TypeNode {
+			f.stats.Repeats++
+		}
+		return nil, nil
+	}
+	if !known {
+		if max(len(f.nodes), f.history.Nodes()) >= MaxNodes && !f.history.Knows(m.Node) {
+			return nil, fmt.Errorf("there are already %d nodes, which is the limit", MaxNodes)
+		}
+		f.nodes[token] = s
+	}
+	s.heard = d.Time
+	a := f.assemblyFor(s, m)
+	if a != latest {
+		latest.buffers[latest.held], a.buffers[a.held] = a.spare(), m
+	}
+	if a.held >= MaxTickMessages {
+		return nil, fmt.Errorf("its tick has more than %d messages, which is the limit", MaxTickMessages)
+	}
+	if a.keep(d.Age) {
+		a.bytes += messageBytes + len(d.Payload)
+		f.heldBytes += messageBytes + len(d.Payload)
+	}
+	if f.heldBytes > MaxHeldBytes {
+		return nil, fmt.Errorf("unfinished ticks hold over %d MiB, which is the limit; gave up the largest, of %s", MaxHeldBytes>>20, f.shed())
+	}
+	return s, nil
+}
+
+// assemblyFor finds or starts a message's tick, puts it first, and gives it a spare buffer.
+func (f *Feed) assemblyFor(s *sender, m *schema.Message) *assembly {
+	at := slices.IndexFunc(s.open, func(a *assembly) bool { return a.held > 0 && a.buffers[0].Stamp == m.Stamp })
+	if at == 0 || at < 0 && s.open[0].held == 0 {
+		return s.open[0]
+	}
+	a := new(assembly)
+	if at > 0 {
+		a = s.open[at]
+		s.open = slices.Delete(s.open, at, at+1)
+	} else if len(s.open) == maxOpenTicks {
+		// The oldest goes, unless it is the node's own and a stranger's can.
+		victim := s.open[maxOpenTicks-1]
+		for _, other := range s.open {
+			if other.buffers[0].Run != s.run {
+				victim = other
+			}
+		}
+		f.giveUp(s, func(a *assembly) bool { return a == victim })
+	}
+	s.open = slices.Insert(slices.DeleteFunc(s.open, func(a *assembly) bool { return a.held == 0 }), 0, a)
+	a.spare()
+	return a
+}
+
+// giveUp frees the unfinished ticks that match.
+func (f *Feed) giveUp(s *sender, matches func(*assembly) bool) {
+	s.open = slices.DeleteFunc(s.open, func(a *assembly) bool {
+		if a.held == 0 || !matches(a) {
+			return false
+		}
+		f.stats.Incomplete++
+		f.heldBytes -= a.bytes
+		return true
+	})
+	if len(s.open) == 0 {
+		s.open = append(s.open, new(assembly))
+	}
+}
+
+// shed gives up the unfinished ticks of the node that holds most, and returns its token.
+func (f *Feed) shed() (largest string) {
+	most := 0
+	for token, s := range f.nodes {
+		bytes := 0
+		for _, a := range s.open {
+			bytes += a.bytes
+		}
+		if bytes > most || bytes == most && token < largest {
+			most, largest = bytes, token
+		}
+	}
+	f.giveUp(f.nodes[largest], func(*assembly) bool { return true })
+	return largest
+}
+
+func (f *Feed) forgetSenders(now time.Time) {
+	for token, s := range f.nodes {
+		if now.Sub(s.heard) > keepBuffers {
+			f.giveUp(s, func(*assembly) bool { return true })
+			delete(f.nodes, token)
+		}
+	}
+}
+
+func (f *Feed) decode(d Delivery, m *schema.Message) error {
+	if err := f.decoder.Decode(d.Payload, m); err != nil {
+		return err
+	}
+	if m.Type != schema.TypeNode && m.Type != schema.TypeContainer && m.Type != schema.TypeEvent {
+		return fmt.Errorf("a node does not send the type %.40q", m.Type)
+	}
+	if m.IntervalUS > MaxInterval.Microseconds() {
+		return fmt.Errorf("its interval is over %v, which is the limit", MaxInterval)
+	}
+	if f.subject = m.AppendSubject(f.subject[:0]); string(f.subject) != d.Subject {
+		return fmt.Errorf("its payload belongs on %.300q", f.subject)
+	}
+	return nil
+}

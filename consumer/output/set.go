@@ -1,0 +1,194 @@
+// Package output keeps a consumer's files of lines in step with its state, so
+// that after a crash no line is missing, torn or repeated.
+//
+// A checkpoint holds the state and how long each file was. A consumer that
+// resumes makes the later lines again; while they agree with the file nothing
+// is written, and the file is cut only at the first line that differs.
+package output
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"syscall"
+
+	"github.com/google/renameio/v2"
+	"github.com/vmihailenco/msgpack/v5"
+)
+
+const version = 1
+
+type checkpoint struct {
+	Version int             `msgpack:"version"`
+	State   []byte          `msgpack:"state"`
+	Marks   map[string]mark `msgpack:"marks"`
+}
+
+// Set is one consumer's checkpoint and files. It serves one goroutine at a
+// time: machines use it from their own methods. The zero value keeps no
+// checkpoint, and only appends.
+type Set struct {
+	path  string
+	saved checkpoint
+	dirty bool // saved has yet to reach the disk, which it must before any line does
+	files map[string]*File
+}
+
+// Load reads the checkpoint in a folder that the caller has locked.
+func Load(dir string) (*Set, error) {
+	s := &Set{path: filepath.Join(dir, "state.msgpack"), saved: checkpoint{Version: version}}
+	data, err := os.ReadFile(s.path)
+	if err == nil {
+		err = msgpack.Unmarshal(data, &s.saved)
+	}
+	if err == nil && s.saved.Version != version {
+		err = fmt.Errorf("it has version %d, and this program reads version %d", s.saved.Version, version)
+	}
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, s.Damaged(err)
+	}
+	return s, nil
+}
+
+// Damaged names the checkpoint as the cause of an error.
+func (s *Set) Damaged(err error) error {
+	return fmt.Errorf("cannot restore %s (remove it to start afresh): %w", s.path, err)
+}
+
+// State returns the checkpoint's state, which is empty at a first start.
+func (s *Set) State() []byte { return s.saved.State }
+
+// Begin gives a first start its state, which reaches the disk before any line does.
+func (s *Set) Begin(state []byte) { s.saved.State, s.dirty = state, true }
+
+// Open returns the file at a path, made with mode 0600 if need be, and the same
+// one until it is retired. The header, if any, starts a file that is empty.
+func (s *Set) Open(path, header string) (*File, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	f := s.files[path]
+	if f == nil {
+		f = &File{set: s, path: path, header: header}
+		if err := f.open(); err != nil && !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, syscall.EDQUOT) {
+			return nil, err
+		}
+		if s.files == nil {
+			s.files = map[string]*File{}
+		}
+		s.files[path] = f
+	}
+	f.retired = nil
+	return f, nil
+}
+
+// Backlog returns how many bytes wait in memory for a disk that refused them.
+func (s *Set) Backlog() (bytes int) {
+	for _, f := range s.files {
+		bytes += len(f.pending)
+	}
+	return bytes
+}
+
+// Flush tries again to write the backlog.
+func (s *Set) Flush() (err error) {
+	for _, f := range s.files {
+		err = errors.Join(err, f.flush())
+	}
+	return err
+}
+
+// Keep says that what followed the checkpoint will not be made again, so the files keep their lines.
+func (s *Set) Keep() (err error) {
+	for path, m := range s.saved.Marks {
+		if s.files[path] == nil {
+			m.Final = true
+			s.saved.Marks[path] = m
+		}
+	}
+	for _, f := range s.files {
+		err = errors.Join(err, f.keep())
+	}
+	return err
+}
+
+// Reopen opens each path again, after log rotation. Commit should follow.
+func (s *Set) Reopen() error {
+	for _, f := range s.files {
+		f.reopen = true
+	}
+	return s.Flush()
+}
+
+// Commit syncs the files, and then saves their lengths with the state. final
+// says that nothing more will be written, so any later line is someone else's.
+func (s *Set) Commit(state []byte, final bool) error {
+	marks := maps.Clone(s.saved.Marks)
+	maps.DeleteFunc(marks, func(path string, m mark) bool {
+		info, err := os.Stat(path)
+		return m.Final || err != nil || info.Size() == m.Length
+	})
+	if marks == nil {
+		marks = map[string]mark{}
+	}
+	for path, f := range s.files {
+		m, err := f.sync()
+		if err != nil {
+			return err
+		}
+		if marks[path] = m; (final || f.retired != nil) && !f.comparing() {
+			delete(marks, path)
+		}
+	}
+	next := checkpoint{version, state, marks}
+	if err := s.write(next); err != nil {
+		return err
+	}
+	s.saved, s.dirty = next, false
+	for path, f := range s.files {
+		if f.retired != nil && !f.comparing() {
+			delete(s.files, path)
+			_ = f.file.Close() // it is synced
+			f.retired()
+		}
+	}
+	return nil
+}
+
+// Close closes the files, and saves nothing.
+func (s *Set) Close() {
+	for _, f := range s.files {
+		_ = f.file.Close() // Commit has reported what matters
+	}
+}
+
+// note adds a file to the checkpoint as it is before its first line.
+func (s *Set) note(path string, m mark) {
+	if s.saved.Marks == nil {
+		s.saved.Marks = map[string]mark{}
+	}
+	s.saved.Marks[path], s.dirty = m, true
+}
+
+func (s *Set) settle() (err error) {
+	if s.dirty {
+		err = s.write(s.saved)
+		s.dirty = err != nil
+	}
+	return err
+}
+
+func (s *Set) write(c checkpoint) error {
+	if s.path == "" {
+		return nil
+	}
+	data, err := msgpack.Marshal(c)
+	if err != nil {
+		return err
+	}
+	return renameio.WriteFile(s.path, data, 0o600, renameio.WithTempDir(filepath.Dir(s.path)))
+}
