@@ -14,8 +14,6 @@ import (
 	"github.com/usagebus/usagebus/internal/lab"
 )
 
-const busyScript = `i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done`
-
 func startRun(t *testing.T, args ...string) *lab.Process {
 	t.Helper()
 	lab.NeedPrivateHost(t)
@@ -75,6 +73,7 @@ func TestRunReportsAnOOMKill(t *testing.T) {
 }
 
 func TestRunPassesOnSignals(t *testing.T) {
+	anyKernel(t)
 	p := startRun(t, "sh", "-c", `trap 'echo got it' USR1; trap 'exit 7' TERM; echo ready; while :; do sleep 0.05; done`)
 	p.WaitFor("ready")
 	p.Signal(syscall.SIGUSR1)
@@ -105,6 +104,7 @@ func TestRunStaysUnderTheCallersLimits(t *testing.T) {
 }
 
 func TestRunRefusesAUsersTenant(t *testing.T) {
+	anyKernel(t)
 	p := startRunAsNobody(t, "--tenant=root", "true")
 	p.WaitFor("only root may name a tenant")
 	if status := p.Wait(); status != 125 {
@@ -115,6 +115,10 @@ func TestRunRefusesAUsersTenant(t *testing.T) {
 func TestPublisherCountsShortRuns(t *testing.T) {
 	lab.NeedPrivateHost(t)
 	const folder = "--announce-dir=/run/announced"
+	busyScript := `i=0; while [ $i -lt 100000 ]; do i=$((i+1)); done`
+	if testing.Short() { // an emulated guest is busy enough with less
+		busyScript = strings.Replace(busyScript, "100000", "1000", 1)
+	}
 	s := newSite(t)
 	s.startBroker()
 	s.url()
