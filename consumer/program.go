@@ -48,7 +48,7 @@ type Env struct {
 // Reloader is a [Machine] that reads its settings again on SIGHUP, between two messages.
 type Reloader interface{ Reload() }
 
-// Finisher is a [Machine] with something to write when a replay ends, since its state is not kept.
+// Finisher is a [Machine] with something to write when a replay ends, or the program is stopped.
 type Finisher interface{ Finish(Clock) error }
 
 // Run runs a program: live until ctx ends or, with --since or --until, as a replay.

@@ -111,9 +111,13 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 	_ = bar.Finish()
 	stats := feed.Stats()
 	slog.Info("replayed", "ticks", stats.Ticks, "gaps", stats.Gaps, "skipped", stats.Skipped)
-	for _, m := range feed.machines {
+	return feed.finish()
+}
+
+func (f *Feed) finish() (err error) {
+	for _, m := range f.machines {
 		if finisher, ok := m.(Finisher); ok {
-			err = errors.Join(err, finisher.Finish(feed.clock))
+			err = errors.Join(err, finisher.Finish(f.clock))
 		}
 	}
 	return err

@@ -120,7 +120,11 @@ func (r *Runner) Run(ctx context.Context) error {
 		return cause
 	}
 	if keeps {
-		r.Do(func() { err = r.save(true) })
+		r.Do(func() {
+			if err = r.Feed.finish(); err == nil {
+				err = r.save(true)
+			}
+		})
 	}
 	return err
 }

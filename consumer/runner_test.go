@@ -14,12 +14,14 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const patience = 20 * time.Second
@@ -158,5 +160,43 @@ func TestDamagedStateIsNamedAndKept(t *testing.T) {
 	_, err := output.Load(filepath.Dir(path))
 	if kept, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), path) || string(kept) != "damaged" {
 		t.Errorf("got %v, and the file has %q", err, kept)
+	}
+}
+
+func TestViewerStartsBackAndExpiryIsCounted(t *testing.T) {
+	url, n, dir := brokertest.Start(t).URL, NewNode("n", 4, 1024), t.TempDir()
+	conn := connect(t, url)
+	r, stop := start(t, url, dir, nil)
+	first := pair(n, 0)
+	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
+	must(t, stop())
+	js, err := jetstream.New(conn)
+	must(t, err)
+	store := func(tick []consumer.Delivery) {
+		for _, d := range tick {
+			_, err := js.Publish(t.Context(), d.Subject, d.Payload)
+			must(t, err)
+		}
+	}
+	store(pair(n, 1))
+	stream, err := js.Stream(t.Context(), schema.StreamUsage)
+	must(t, err)
+	must(t, stream.Purge(t.Context()))
+	store(pair(n, 2))
+
+	outputs, err := output.Load(dir)
+	must(t, err)
+	for want, runner := range map[string]*consumer.Runner{"2 [2 4]": {Outputs: outputs}, "1 [0 0]": {Back: consumer.WholeStream}} {
+		r := &recorder{observed: make(chan string, 1)}
+		runner.Conn, runner.Feed = conn, consumer.NewFeed(r)
+		ctx, cancel := context.WithCancel(t.Context())
+		done, resumes := make(chan error), runner.Outputs != nil
+		go func() { done <- runner.Run(ctx) }()
+		r.await(t, want, idle)
+		cancel()
+		must(t, <-done)
+		if stats := runner.Feed.Stats(); (stats.Expired >= 3 && stats.Missed == 3) != resumes {
+			t.Errorf("%s: %+v", want, stats)
+		}
 	}
 }
