@@ -11,6 +11,7 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
+	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/daemon"
@@ -21,11 +22,13 @@ import (
 const upInstance = "usagebus-up"
 
 type upCommand struct {
-	Publisher publisher.Config `embed:""`
-	Basis     shares.Basis     `default:"usage" enum:"usage,allocation" help:"What counts as a tenant's: usage, or allocation (the limits set on its workloads)."`
-	Tenants   tenants.Flag     `embed:""`
-	Broker    broker.Config    `embed:""`
-	Daemon    daemon.Flags     `embed:""`
+	Publisher publisher.Config   `embed:""`
+	Basis     shares.Basis       `default:"usage" enum:"usage,allocation" help:"What counts as a tenant's: usage, or allocation (the limits set on its workloads)."`
+	Tenants   tenants.Flag       `embed:""`
+	Log       usagelog.Config    `embed:""`
+	Keep      usagelog.Retention `embed:""`
+	Broker    broker.Config      `embed:""`
+	Daemon    daemon.Flags       `embed:""`
 }
 
 func (c *upCommand) Run(ctx context.Context) error {
@@ -75,7 +78,15 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map) ([]consu
 	}
 	logPath := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "shares.log")
 	slog.Info("keeping shares", "file", logPath)
-	return []consumer.Machine{machine}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
+	folder, err := usagelog.OpenFolder(filepath.Join(c.Daemon.Bus.DataDir.DataDir, usagelog.DefaultDir), c.Keep, env.Outputs)
+	if err != nil {
+		return nil, err
+	}
+	log, err := usagelog.New(c.Log, folder)
+	if err != nil {
+		return nil, err
+	}
+	return []consumer.Machine{machine, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
 }
 
 // embedsBroker is false if the user names a server. A shell that has evaluated

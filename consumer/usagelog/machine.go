@@ -183,9 +183,9 @@ func (l *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 	}))
 }
 
-// Finish writes every open period, so that the files are whole without the
-// state. The rest of each becomes another record after a restart.
-func (l *Machine) Finish() error {
+// Finish implements [consumer.Finisher]. It writes every open period, so the files
+// are whole without the state. After a restart the rest of each is another record.
+func (l *Machine) Finish(consumer.Clock) error {
 	for _, name := range slices.Sorted(maps.Keys(l.state.Nodes)) {
 		l.flush(l.state.Nodes[name], days)
 	}

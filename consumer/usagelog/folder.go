@@ -1,0 +1,174 @@
+package usagelog
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/renameio/v2"
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/usagebus/usagebus/consumer/output"
+	"github.com/usagebus/usagebus/internal/when"
+)
+
+// DefaultDir is the log's subfolder of the data folder.
+const DefaultDir = "usage"
+
+const listEvery = 10 * time.Minute
+
+// Retention is the flag for how long the log is kept.
+type Retention struct {
+	Keep when.Duration `placeholder:"AGE" help:"Delete days of the usage log that are older than this, such as 400d (never)."`
+}
+
+// Folder is the [Sink] that keeps the log as files, in step with the consumer's checkpoint.
+type Folder struct {
+	dir     string
+	keep    time.Duration
+	outputs *output.Set
+
+	open   map[File]string // the path that takes the lines of a day and kind
+	closed map[string]bool // by this run, and perhaps still being compressed
+	listed time.Time
+
+	compressing sync.WaitGroup
+	oneAtATime  sync.Mutex
+}
+
+// OpenFolder makes the folder if need be.
+func OpenFolder(dir string, retention Retention, outputs *output.Set) (*Folder, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot use the log's folder: %w", err)
+	}
+	unfinished, _ := filepath.Glob(filepath.Join(dir, ".????-??-??.*.jsonl.gz*"))
+	for _, path := range unfinished {
+		_ = os.Remove(path) // its day is compressed again
+	}
+	return &Folder{dir: dir, keep: time.Duration(retention.Keep), outputs: outputs, open: map[File]string{}, closed: map[string]bool{}}, nil
+}
+
+// HasRecords reports whether a folder holds any of a log's files.
+func HasRecords(dir string) bool { return len(list(dir)) > 0 }
+
+type listed struct {
+	File
+	path       string
+	compressed bool
+}
+
+func list(dir string) (files []listed) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if file, compressed, ok := ParseName(entry.Name()); ok {
+			files = append(files, listed{file, filepath.Join(dir, entry.Name()), compressed})
+		}
+	}
+	return files
+}
+
+// Append implements [Sink].
+func (f *Folder) Append(file File, lines []byte) error {
+	if f.open[file] == "" {
+		f.open[file] = f.lastPart(file)
+	}
+	out, err := f.outputs.Open(f.open[file], "")
+	if err == nil {
+		_, err = out.Write(lines)
+	}
+	return err
+}
+
+// lastPart returns the path of a file's last part or, if that is closed, of a new one.
+func (f *Folder) lastPart(file File) string {
+	for _, found := range list(f.dir) {
+		if found.Day != file.Day || found.Kind != file.Kind {
+			continue
+		}
+		if found.compressed || f.closed[found.path] {
+			found.Part++
+		}
+		file.Part = max(file.Part, found.Part)
+	}
+	return filepath.Join(f.dir, file.Name())
+}
+
+// Tidy implements [Sink].
+func (f *Folder) Tidy(now time.Time, isOver func(day time.Time) bool) (err error) {
+	if now.Sub(f.listed).Abs() < listEvery {
+		return nil
+	}
+	f.listed = now
+	// Both clocks must agree that a day is old, as deleting it cannot be undone.
+	age := func(start time.Time) time.Duration { return min(now.Sub(start), time.Since(start)) - day }
+	for _, file := range list(f.dir) {
+		switch {
+		case file.compressed && f.keep > 0 && age(file.Day) > f.keep:
+			err = errors.Join(err, os.Remove(file.path))
+		case file.compressed: // a crash may have left the original
+			_ = os.Remove(strings.TrimSuffix(file.path, CompressedSuffix))
+		case isOver(file.Day) && !f.closed[file.path]:
+			err = errors.Join(err, f.retire(file))
+		}
+	}
+	if err != nil {
+		slog.Warn("cannot tidy the usage log", "error", err)
+	}
+	return nil
+}
+
+// retire has a file compressed once a checkpoint covers it, so that its lines are never made again.
+func (f *Folder) retire(file listed) error {
+	if _, err := os.Stat(file.path + CompressedSuffix); err == nil {
+		return nil
+	}
+	out, err := f.outputs.Open(file.path, "")
+	if err != nil {
+		return err
+	}
+	out.Retire(func() {
+		if key := (File{Day: file.Day, Kind: file.Kind}); f.open[key] == file.path {
+			delete(f.open, key)
+		}
+		f.closed[file.path] = true
+		f.compressing.Go(func() {
+			f.oneAtATime.Lock()
+			defer f.oneAtATime.Unlock()
+			if err := compress(file.path); err != nil {
+				slog.Warn("cannot compress a closed day; it stays as it is until the next start", "error", err)
+			}
+		})
+	})
+	return nil
+}
+
+func compress(path string) error {
+	plain, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	packed, err := renameio.NewPendingFile(path+CompressedSuffix, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = packed.Cleanup() }()
+	packer := gzip.NewWriter(packed)
+	_, err = io.Copy(packer, plain)
+	if err = errors.Join(err, packer.Close()); err == nil {
+		err = packed.CloseAtomicallyReplace()
+	}
+	if err == nil {
+		_ = os.Remove(path) // if not now, then when the folder is next tidied
+	}
+	return err
+}
+
+// Wait returns when the files that have been closed are compressed.
+func (f *Folder) Wait() { f.compressing.Wait() }
