@@ -38,7 +38,7 @@ type Streams struct {
 	MaxAge   time.Duration `name:"stream-max-age" placeholder:"DURATION" help:"How long a new USAGE stream keeps samples (24h)."`
 	MaxSize  size.Bytes    `name:"stream-max-size" placeholder:"SIZE" help:"How much a new USAGE stream keeps (2GiB: under an hour of 1,000 containers)."`
 	Replicas int           `name:"stream-replicas" placeholder:"N" help:"Copies of a new stream (3 on a cluster, otherwise 1)."`
-	Compress bool          `name:"stream-compress" help:"Compress a new USAGE stream on disk, for more broker CPU. Needs nats-server 2.10."`
+	Compress bool          `name:"stream-compress" help:"Compress a new USAGE stream on disk; its limit counts bytes before that. Needs nats-server 2.10."`
 }
 
 // Validate refuses settings that no stream could work with.
