@@ -66,8 +66,9 @@ type deployment struct {
 func (d deployment) serve(t *testing.T, file, listen string, env ...string) *lab.Process {
 	t.Helper()
 	cmd := exec.Command(lab.Need(t, "nats-server"), "-c", deployedNATS+file)
-	cmd.Env = append(env, "LISTEN='"+listen+"'", "STORE_DIR='"+t.TempDir()+"'", "TLS_CERT='"+d.cert+"'", "TLS_KEY='"+d.key+"'",
+	env = append(env, "LISTEN='"+listen+"'", "STORE_DIR='"+t.TempDir()+"'", "TLS_CERT='"+d.cert+"'", "TLS_KEY='"+d.key+"'",
 		"READER_PASSWORD=hunter2reader", "PROCESSOR_PASSWORD=hunter2processor", "NODE1_PASSWORD=hunter2node1")
+	cmd.Env = env
 	p := lab.StartCommand(t, cmd)
 	p.WaitFor("Server is ready")
 	return p
@@ -77,13 +78,13 @@ func (d deployment) startAs(user, program string, args ...string) *lab.Process {
 	return d.start(program, append(args, "--server", d.servers, "--tlsca", d.cert, "--user", user, "--password", "hunter2"+user)...)
 }
 
-func (d deployment) connectAs(t *testing.T, user string, options ...nats.Option) *nats.Conn {
-	return connectWith(t, bus.Flags{Server: d.servers, Credentials: bus.Credentials{User: user, Password: "hunter2" + user, TLSCA: d.cert}}, options...)
+func (d deployment) connectAs(t *testing.T, user string) *nats.Conn {
+	return connectWith(t, bus.Flags{Server: d.servers, Credentials: bus.Credentials{User: user, Password: "hunter2" + user, TLSCA: d.cert}})
 }
 
-func connectWith(t *testing.T, flags bus.Flags, options ...nats.Option) *nats.Conn {
+func connectWith(t *testing.T, flags bus.Flags) *nats.Conn {
 	t.Helper()
-	conn, err := flags.Connect(t.Context(), "test", options...)
+	conn, err := flags.Connect(t.Context(), "test")
 	must(t, err)
 	t.Cleanup(conn.Close)
 	lab.Eventually(t, "a connection", conn.IsConnected)
