@@ -32,6 +32,8 @@ type Row struct {
 	Weight             float64
 	CPUCores, MemBytes float64
 	CPUShare, MemShare float64
+	// FairShare is its weight over that of all the tenants in the report.
+	FairShare float64
 }
 
 // MaxShare returns the dominant share.
@@ -91,12 +93,23 @@ func (m *Machine) sum(clock consumer.Clock) (heard int) {
 		}
 		return strings.Compare(a.Tenant, b.Tenant)
 	})
+	r.setFairShares()
 	rest.CPUCores, rest.MemBytes = min(max(rest.CPUCores, 0), r.CPUCount), max(rest.MemBytes, 0)
 	if r.Basis == Usage && rest.CPUCores+rest.MemBytes > 1e-9 {
 		rest.divide(r)
 		r.Rows = append(r.Rows, rest)
 	}
 	return heard
+}
+
+func (r *Report) setFairShares() {
+	weights := 0.0
+	for i := range r.Rows {
+		weights += r.Rows[i].Weight
+	}
+	for i := range r.Rows {
+		r.Rows[i].FairShare = r.Rows[i].Weight / weights
+	}
 }
 
 func (m *Machine) row(tenant string) *Row {
