@@ -1,0 +1,179 @@
+package fleet
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/consumer/tenants"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	// KeepSilent is how long a silent node stays in the view.
+	KeepSilent = time.Hour
+	// MaxRecent is how many events, and how many resolved alerts, are kept.
+	MaxRecent = 500
+)
+
+// Fleet keeps a [View] for other goroutines to read. It is a
+// [consumer.Machine] that saves nothing, and a [shares.Sink].
+type Fleet struct {
+	tenants *tenants.Map
+	swept   time.Time
+
+	mu   sync.RWMutex
+	view View
+}
+
+// New returns an empty fleet. The map may be nil.
+func New(tenantMap *tenants.Map) *Fleet {
+	return &Fleet{tenants: tenantMap, view: View{
+		Nodes: map[string]*Node{}, Tenants: map[string]*Trace[SharePoint]{}, Firing: map[string]*schema.Alert{},
+	}}
+}
+
+// Read lends the view. The feed waits meanwhile, so copy what is needed and do no I/O.
+func (f *Fleet) Read(read func(*View)) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	read(&f.view)
+}
+
+// Name implements [consumer.Machine].
+func (f *Fleet) Name() string { return "fleet" }
+
+// Save implements [consumer.Machine].
+func (f *Fleet) Save() ([]byte, error) { return nil, nil }
+
+// Restore implements [consumer.Machine].
+func (f *Fleet) Restore([]byte) error { return nil }
+
+// Observe implements [consumer.Machine].
+func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, m := range t.Messages {
+		if m.Type == schema.TypeEvent {
+			f.addEvent(t.Time, m)
+		}
+	}
+	if t.Late {
+		return nil
+	}
+	n := f.view.Nodes[t.Heartbeat.Node]
+	if n == nil {
+		n = &Node{Containers: map[string]*Container{}}
+		f.view.Nodes[t.Heartbeat.Node] = n
+	}
+	f.view.Time = t.Time
+	n.Heartbeat, n.Time, n.Silent, n.heard = *t.Heartbeat, t.Time, false, clock.Now
+	n.Trace.add(t.Time, UsagePoint{float32(n.Heartbeat.Values.OrZero(schema.CPUCores)), float32(n.MemUsedBytes())})
+	n.ticks++
+	running := 0
+	for i := range t.Series {
+		if r := &t.Series[i]; !r.Ended {
+			f.observe(n, r)
+			running++
+		}
+	}
+	if len(n.Containers) != running {
+		maps.DeleteFunc(n.Containers, func(_ string, c *Container) bool { return c.tick != n.ticks })
+	}
+	return nil
+}
+
+func (f *Fleet) observe(n *Node, r *history.Reading) {
+	c := n.Containers[r.Sample.ID]
+	if c == nil {
+		c = new(Container)
+		n.Containers[r.Sample.ID] = c
+	}
+	c.Sample, c.tick = *r.Sample, n.ticks
+	c.Sample.Tenant = f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
+	c.Rates = Rates{IOBytes: sumRates(r, schema.IOReadBytes, schema.IOWriteBytes), NetBytes: sumRates(r, schema.NetRxBytes, schema.NetTxBytes)}
+	if periods := r.Rise.OrZero(schema.CPUPeriods); periods > 0 {
+		c.Rates.Throttled = r.Rise.OrZero(schema.CPUThrottledPeriods) / periods
+	}
+	values := &c.Sample.Values
+	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})
+}
+
+func sumRates(r *history.Reading, a, b schema.Field) float64 {
+	first, _ := r.Rate(a)
+	second, _ := r.Rate(b)
+	return first + second
+}
+
+func (f *Fleet) addEvent(at time.Time, m *schema.Message) {
+	event := Event{Time: at, Message: *m}
+	if m.ID != "" {
+		event.Message.Tenant = f.tenants.Of(m.Node, &m.Workload)
+	}
+	f.view.Events = appendRecent(f.view.Events, event)
+}
+
+func appendRecent[Item any](recent []Item, item Item) []Item {
+	return append(recent[max(0, len(recent)+1-MaxRecent):], item)
+}
+
+// Advance implements [consumer.Machine]. It looks for silent nodes once a second.
+func (f *Fleet) Advance(clock consumer.Clock) (time.Time, error) {
+	if clock.Now.Sub(f.swept).Abs() < time.Second && clock.Behind == f.view.CatchingUp {
+		return time.Time{}, nil
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.swept, f.view.CatchingUp = clock.Now, clock.Behind
+	for name, n := range f.view.Nodes {
+		if clock.Silent(n.heard, time.Duration(n.Heartbeat.IntervalUS)*time.Microsecond) {
+			n.Silent = true
+			clear(n.Containers)
+		}
+		if n.Silent && clock.Now.Sub(n.heard) > KeepSilent {
+			delete(f.view.Nodes, name)
+		}
+	}
+	return time.Time{}, nil
+}
+
+// Write implements [shares.Sink].
+func (f *Fleet) Write(report *shares.Report) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	rows := append(f.view.Shares.Rows[:0], report.Rows...)
+	f.view.Shares, f.view.Shares.Rows = *report, rows
+	for i := range rows {
+		trace := f.view.Tenants[rows[i].Tenant]
+		if trace == nil {
+			trace = new(Trace[SharePoint])
+			f.view.Tenants[rows[i].Tenant] = trace
+		}
+		trace.add(report.Time, SharePoint{float32(rows[i].MaxShare()), float32(rows[i].FairShare)})
+	}
+	// A tenant of short jobs comes and goes, so its past is kept while a chart could show it.
+	if report.Tick%60 == 0 {
+		maps.DeleteFunc(f.view.Tenants, func(_ string, trace *Trace[SharePoint]) bool {
+			return report.Time.Unix()-int64(trace.at(len(trace.ring)-1).unix) > TraceLength
+		})
+	}
+	return nil
+}
+
+// Alert takes a change of an alert, which it keeps. One that is given again changes nothing.
+func (f *Fleet) Alert(alert *schema.Alert) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if alert.State == schema.Firing {
+		f.view.Firing[alert.Fingerprint] = alert
+		return
+	}
+	delete(f.view.Firing, alert.Fingerprint)
+	if !slices.ContainsFunc(f.view.Resolved, func(a *schema.Alert) bool { return a.Fingerprint == alert.Fingerprint && a.FiredUS == alert.FiredUS }) {
+		f.view.Resolved = appendRecent(f.view.Resolved, alert)
+	}
+}
