@@ -6,7 +6,7 @@ export LAB_BIN := $(CURDIR)/bin
 # The packages whose tests depend on the kernel's cgroup version.
 V2_PACKAGES := internal/lab publisher publisher/cgroup internal/e2e
 
-.PHONY: run build test test-v2 lint bench clean
+.PHONY: chaos run build test test-v2 lint bench clean
 
 run: build
 	@exec bin/usagebus up $(ARGS)
@@ -23,6 +23,11 @@ test-v2: build
 	go test -c -o bin/v2/ $(addprefix ./,$(V2_PACKAGES))
 	internal/lab/v2-host env CI=true LAB_BIN='$(LAB_BIN)' sh -ec \
 		'for package in $(V2_PACKAGES); do echo $$package; (cd $$package; "$$LAB_BIN/v2/$${package##*/}.test" -test.short $(ARGS)); done'
+
+SEED ?= 1
+FAULTS ?= 200
+chaos: build
+	go test -count=1 -v -timeout=0 -run='TestChaos/$(ON)' ./internal/chaos -seed=$(SEED) -faults=$(FAULTS)
 
 lint: bin/golangci-lint
 	go vet ./...
