@@ -74,9 +74,10 @@ func (m *Message) missingKey() string {
 	return ""
 }
 
-func (d *Decoder) fields(payload []byte, m *Message) error {
+// open begins a payload, and returns how many keys it has.
+func (d *Decoder) open(payload []byte) (int, error) {
 	if len(payload) > MaxPayloadBytes {
-		return fmt.Errorf("the payload has %d bytes, and the limit is %d", len(payload), MaxPayloadBytes)
+		return 0, fmt.Errorf("the payload has %d bytes, and the limit is %d", len(payload), MaxPayloadBytes)
 	}
 	if d.codec == nil {
 		d.codec = msgpack.NewDecoder(&d.in)
@@ -86,7 +87,15 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 
 	keys, err := d.mapLen()
 	if err != nil {
-		return fmt.Errorf("the payload is not a msgpack map: %w", err)
+		return 0, fmt.Errorf("the payload is not a msgpack map: %w", err)
+	}
+	return keys, nil
+}
+
+func (d *Decoder) fields(payload []byte, m *Message) error {
+	keys, err := d.open(payload)
+	if err != nil {
+		return err
 	}
 	m.Values = Values{}
 	var seen uint64 // a bit for each attribute

@@ -1,0 +1,157 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// Subject returns the subject that an alert is published on.
+func (a *Alert) Subject() string { return AlertSubject(a.Alert) }
+
+// MarshalAlert returns an alert's payload. Equal alerts give equal bytes.
+func MarshalAlert(a *Alert) []byte {
+	var out appender
+	codec := msgpack.NewEncoder(&out)
+	text := func(s string) error { return codec.EncodeString(s) }
+	_ = codec.EncodeMapLen(9)
+	for _, s := range []string{"type", string(TypeAlert), "alert", a.Alert, "state", string(a.State), "fingerprint", a.Fingerprint} {
+		_ = text(s)
+	}
+	_, _ = text("time_us"), codec.EncodeInt(a.TimeUS)
+	_, _ = text("fired_us"), codec.EncodeInt(a.FiredUS)
+	encodeSorted(codec, "labels", a.Labels, text)
+	encodeSorted(codec, "annotations", a.Annotations, text)
+	encodeSorted(codec, "values", a.Values, codec.EncodeFloat64)
+	return out
+}
+
+func encodeSorted[V string | float64](codec *msgpack.Encoder, name string, pairs map[string]V, encode func(V) error) {
+	_, _ = codec.EncodeString(name), codec.EncodeMapLen(len(pairs))
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		_, _ = codec.EncodeString(key), encode(pairs[key])
+	}
+}
+
+// AppendJSON appends the alert as one JSON object with the wire's names.
+// Characters that a terminal would act on are escaped, and a value that is not finite is null.
+func (a *Alert) AppendJSON(dst []byte) []byte {
+	dst = AppendJSONString(appendJSONKey(append(dst, '{'), "type"), string(TypeAlert))
+	dst = AppendJSONString(appendJSONKey(dst, "alert"), a.Alert)
+	dst = AppendJSONString(appendJSONKey(dst, "state"), string(a.State))
+	dst = AppendJSONString(appendJSONKey(dst, "fingerprint"), a.Fingerprint)
+	dst = strconv.AppendInt(appendJSONKey(dst, "time_us"), a.TimeUS, 10)
+	dst = strconv.AppendInt(appendJSONKey(dst, "fired_us"), a.FiredUS, 10)
+	dst = appendSorted(dst, "labels", a.Labels, AppendJSONString)
+	dst = appendSorted(dst, "annotations", a.Annotations, AppendJSONString)
+	dst = appendSorted(dst, "values", a.Values, func(dst []byte, value float64) []byte {
+		if math.IsNaN(value) || math.IsInf(value, 0) {
+			return append(dst, "null"...)
+		}
+		return strconv.AppendFloat(dst, value, 'f', -1, 64)
+	})
+	return append(dst, '}')
+}
+
+func appendSorted[V string | float64](dst []byte, name string, pairs map[string]V, appendValue func([]byte, V) []byte) []byte {
+	dst = append(appendJSONKey(dst, name), '{')
+	for _, key := range slices.Sorted(maps.Keys(pairs)) {
+		dst = appendValue(appendJSONKey(dst, key), pairs[key])
+	}
+	return append(dst, '}')
+}
+
+// UnmarshalAlert returns the alert in a payload from anyone, skipping the keys that it does not know.
+func UnmarshalAlert(payload []byte) (*Alert, error) {
+	var d Decoder
+	keys, err := d.open(payload)
+	if err != nil {
+		return nil, err
+	}
+	a := new(Alert)
+	for range keys {
+		key, err := d.bytes()
+		if err != nil {
+			return nil, fmt.Errorf("a key: %w", err)
+		}
+		if err := d.alertValue(string(key), a); err != nil {
+			return nil, fmt.Errorf("the value of %.40q: %w", key, err)
+		}
+	}
+	switch {
+	case d.in.Len() > 0:
+		return nil, fmt.Errorf("%d bytes follow the map", d.in.Len())
+	case a.Type != TypeAlert:
+		return nil, fmt.Errorf("the message has the type %.40q, not alert", a.Type)
+	case a.Alert == "" || a.Fingerprint == "":
+		return nil, errors.New("the message has no alert or no fingerprint")
+	case a.State != Firing && a.State != Resolved:
+		return nil, fmt.Errorf("the state %.40q is neither firing nor resolved", a.State)
+	}
+	return a, nil
+}
+
+func (d *Decoder) alertValue(key string, a *Alert) (err error) {
+	if d.nextIs(msgpcode.Nil) {
+		return d.skip(maxDepth)
+	}
+	switch key {
+	case "type":
+		err = d.text((*string)(&a.Type))
+	case "alert":
+		err = d.text(&a.Alert)
+	case "state":
+		err = d.text((*string)(&a.State))
+	case "fingerprint":
+		err = d.text(&a.Fingerprint)
+	case "time_us":
+		a.TimeUS, err = d.microseconds()
+	case "fired_us":
+		a.FiredUS, err = d.microseconds()
+	case "labels":
+		a.Labels, err = decodeMap(d, d.longText)
+	case "annotations":
+		a.Annotations, err = decodeMap(d, d.longText)
+	case "values":
+		a.Values, err = decodeMap(d, d.number)
+	default:
+		err = d.skip(maxDepth)
+	}
+	return err
+}
+
+func (d *Decoder) microseconds() (int64, error) {
+	number, err := d.number()
+	if err == nil && !(number >= 0 && number < integerBound) {
+		err = fmt.Errorf("%v is not between 0 and 2^53", number)
+	}
+	return int64(number), err
+}
+
+// longText is bounded by the payload alone, since an annotation may be a paragraph.
+func (d *Decoder) longText() (string, error) {
+	raw, err := d.bytes()
+	if err == nil && !utf8.Valid(raw) {
+		err = errors.New("the string is not UTF-8")
+	}
+	return string(raw), err
+}
+
+func decodeMap[V string | float64](d *Decoder, value func() (V, error)) (map[string]V, error) {
+	count, err := d.mapLen()
+	pairs := map[string]V{}
+	for ; err == nil && count > 0; count-- {
+		var key string
+		if key, err = d.longText(); err == nil {
+			pairs[key], err = value()
+		}
+	}
+	return pairs, err
+}
