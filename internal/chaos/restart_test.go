@@ -1,0 +1,64 @@
+package chaos
+
+import (
+	"testing"
+	"time"
+
+	"github.com/usagebus/usagebus/internal/lab"
+)
+
+func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
+	skipIfShort(t)
+	const hourUS = 3600e6
+	for name, restart := range map[string]func(*node, *container){
+		"a reboot": func(n *node, c *container) {
+			n.kill()
+			lab.Write(n.t, n.root, lab.Files{bootFile: "second\n"})
+			c.setUsed(1000)
+			n.start()
+		},
+		// Only the boot id says that the two hours were not used in one tick.
+		"a reboot with a higher counter": func(n *node, c *container) {
+			n.kill()
+			lab.Write(n.t, n.root, lab.Files{bootFile: "second\n"})
+			c.setUsed(3 * hourUS)
+			n.start()
+		},
+		"a counter that is reset": func(_ *node, c *container) { c.setUsed(0) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := embeddedServer(t)
+			n, r := s.newNode("node", 1, interval, 1), s.newReader(sharesConsumer)
+			c := n.all[0]
+			c.setUsed(hourUS)
+			n.start()
+			r.start()
+			r.awaitOutput(time.Now())
+			n.burnThrough(t.Context(), 2, n.process.Load())
+			restart(n, c)
+			n.awaitTicks(2)
+			restarted := time.Now()
+			n.burnThrough(t.Context(), 3, n.process.Load())
+			r.awaitOutput(time.Now())
+			r.stop()
+
+			var coresAfter float64
+			for us, rows := range parseShares(t, r.output()) {
+				cores := rows[c.id].CPUCores
+				if cores < 0 || cores > nodeCPUs {
+					t.Errorf("a rate of %v cores", cores)
+				}
+				if us > restarted.UnixMicro() {
+					coresAfter += cores
+				}
+			}
+			if coresAfter == 0 {
+				t.Errorf("no CPU is counted afterwards:\n%s", r.output())
+			}
+			if series := s.read()[n.name].series[c.id]; len(series) != 2 {
+				t.Errorf("the container has the incarnations %v, want two", series)
+			}
+		})
+	}
+}
