@@ -1,6 +1,7 @@
 package fleet
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -73,6 +74,7 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 	f.view.Time = t.Time
 	n.Heartbeat, n.Time, n.Silent, n.heard = *t.Heartbeat, t.Time, false, clock.Now
 	n.Trace.add(t.Time, UsagePoint{float32(n.Heartbeat.Values.OrZero(schema.CPUCores)), float32(n.MemUsedBytes())})
+	n.Rates = ratesOf(&t.Node)
 	n.ticks++
 	running := 0
 	for i := range t.Series {
@@ -94,13 +96,23 @@ func (f *Fleet) observe(n *Node, r *history.Reading) {
 		n.Containers[r.Sample.ID] = c
 	}
 	c.Sample, c.tick = *r.Sample, n.ticks
-	c.Sample.Tenant = f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
-	c.Rates = Rates{IOBytes: sumRates(r, schema.IOReadBytes, schema.IOWriteBytes), NetBytes: sumRates(r, schema.NetRxBytes, schema.NetTxBytes)}
-	if periods := r.Rise.OrZero(schema.CPUPeriods); periods > 0 {
-		c.Rates.Throttled = r.Rise.OrZero(schema.CPUThrottledPeriods) / periods
-	}
+	c.Sample.Tenant = f.tenantOf(r.Sample)
+	c.Rates = ratesOf(r)
 	values := &c.Sample.Values
 	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})
+}
+
+// tenantOf agrees with the rows of shares.
+func (f *Fleet) tenantOf(m *schema.Message) string {
+	return cmp.Or(f.tenants.Of(m.Node, &m.Workload), m.Name, m.ID)
+}
+
+func ratesOf(r *history.Reading) Rates {
+	rates := Rates{IOBytes: sumRates(r, schema.IOReadBytes, schema.IOWriteBytes), NetBytes: sumRates(r, schema.NetRxBytes, schema.NetTxBytes)}
+	if periods := r.Rise.OrZero(schema.CPUPeriods); periods > 0 {
+		rates.Throttled = r.Rise.OrZero(schema.CPUThrottledPeriods) / periods
+	}
+	return rates
 }
 
 func sumRates(r *history.Reading, a, b schema.Field) float64 {
@@ -112,7 +124,7 @@ func sumRates(r *history.Reading, a, b schema.Field) float64 {
 func (f *Fleet) addEvent(at time.Time, m *schema.Message) {
 	event := Event{Time: at, Message: *m}
 	if m.ID != "" {
-		event.Message.Tenant = f.tenants.Of(m.Node, &m.Workload)
+		event.Message.Tenant = f.tenantOf(m)
 	}
 	f.view.Events = appendRecent(f.view.Events, event)
 }

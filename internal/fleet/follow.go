@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -22,6 +23,14 @@ type Flags struct {
 	Shares  shares.Config `embed:""`
 	Tenants tenants.Flag  `embed:""`
 	Nodes   []string      `placeholder:"NODE" help:"Show only these nodes."`
+}
+
+// Validate refuses a node that no publisher can be.
+func (f Flags) Validate() error {
+	if slices.Contains(f.Nodes, "") {
+		return errors.New("--nodes has an empty name")
+	}
+	return nil
 }
 
 // Follow feeds the fleet from a broker until ctx ends. It starts with as much

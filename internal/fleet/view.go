@@ -33,6 +33,7 @@ type Node struct {
 	Heartbeat  schema.Message
 	Time       time.Time // of its last tick
 	Silent     bool
+	Rates      Rates
 	Trace      Trace[UsagePoint]     // its memory is the total less what is available
 	Containers map[string]*Container // by id
 

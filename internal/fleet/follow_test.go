@@ -1,0 +1,99 @@
+package fleet_test
+
+import (
+	"context"
+	"math"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/internal/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/fleet/fleettest"
+	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/schema"
+)
+
+func follow(t *testing.T, url string) (*fleet.Fleet, *nats.Conn) {
+	t.Helper()
+	flags := fleet.Flags{Bus: bus.Flags{Server: url}, Shares: shares.Config{Interval: time.Second, Basis: shares.Usage}}
+	conn, err := flags.Bus.Connect(t.Context(), "test")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f, done := fleet.New(nil), make(chan error)
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() { done <- f.Follow(ctx, conn, flags, 1000) }()
+	t.Cleanup(func() {
+		cancel()
+		if err := <-done; err != nil {
+			t.Error(err)
+		}
+		conn.Close()
+	})
+	return f, conn
+}
+
+func await(t *testing.T, f *fleet.Fleet, what string, holds func(*fleet.View) bool) {
+	t.Helper()
+	lab.Eventually(t, what, func() (held bool) {
+		f.Read(func(v *fleet.View) { held = holds(v) })
+		return held
+	})
+}
+
+func TestFollowOutlastsARestartOfTheBroker(t *testing.T) {
+	t.Parallel()
+	server := brokertest.Start(t)
+	cluster := fleettest.New(10)
+	resolved := cluster.Alerts(time.Now())[0]
+	resolved.State = schema.Resolved
+	cluster.Publish(t, server.URL)
+	f, conn := follow(t, server.URL)
+	await(t, f, "the cluster and its alerts", func(v *fleet.View) bool {
+		return len(slices.Collect(v.Containers())) == 10 && len(v.Shares.Tenants()) == 5 && len(v.Firing) == 2
+	})
+
+	server.Restart()
+	restarted := time.Now()
+	await(t, f, "a tick after the restart", func(v *fleet.View) bool { return v.Time.After(restarted) })
+	if err := conn.Publish(schema.AlertSubject(resolved.Alert), schema.MarshalAlert(resolved)); err != nil {
+		t.Fatal(err)
+	}
+	await(t, f, "one alert to resolve", func(v *fleet.View) bool { return len(v.Firing) == 1 && len(v.Resolved) == 1 })
+}
+
+func TestFollowNeedsNoJetStream(t *testing.T) {
+	t.Parallel()
+	url := brokertest.StartCore(t)
+	f, conn := follow(t, url)
+	cluster := fleettest.New(10)
+	alert := cluster.Alerts(time.Now())[0]
+	cluster.Publish(t, url)
+	await(t, f, "the cluster and an alert", func(v *fleet.View) bool {
+		_ = conn.Publish(schema.AlertSubject(alert.Alert), schema.MarshalAlert(alert)) // until it has subscribed
+		return len(v.Nodes) == 2 && v.Firing[alert.Fingerprint] != nil
+	})
+}
+
+func TestContainersAddUpToTheirTenants(t *testing.T) {
+	f, _ := fleettest.New(300).Fleet(t, 3)
+	f.Read(func(v *fleet.View) {
+		cores := map[string]float64{}
+		for c := range v.Containers() {
+			cores[c.Sample.Tenant] += c.Sample.Values.OrZero(schema.CPUCores)
+		}
+		if len(cores) != len(v.Shares.Tenants()) {
+			t.Errorf("containers have %d tenants, and shares %d", len(cores), len(v.Shares.Tenants()))
+		}
+		for _, row := range v.Shares.Tenants() {
+			if math.Abs(row.CPUCores-cores[row.Tenant]) > 1e-3 {
+				t.Errorf("%s has %v cores, and its containers %v", row.Tenant, row.CPUCores, cores[row.Tenant])
+			}
+		}
+	})
+}
