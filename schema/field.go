@@ -40,6 +40,9 @@ type Definition struct {
 	Unit string
 	In   Scope
 	Help string
+	// Prometheus has a measure's names on /metrics, where microseconds are seconds.
+	// Less any usagebus_, a name starts with whose it is: container_, node_, machine_ or tenant_.
+	Prometheus []string
 
 	key     []byte // Name, as msgpack
 	field   Field  // for a measure
@@ -68,12 +71,12 @@ func register(d Definition) *Definition {
 	return &d
 }
 
-func measure(name string, kind Kind, unit string, in Scope, help string) Field {
+func measure(name string, kind Kind, unit string, in Scope, help string, prometheus ...string) Field {
 	field := Field(len(measures))
 	if field == maxFields {
 		panic("schema: raise maxFields")
 	}
-	measures = append(measures, register(Definition{Name: name, Kind: kind, Unit: unit, In: in, Help: help, field: field}))
+	measures = append(measures, register(Definition{Name: name, Kind: kind, Unit: unit, In: in, Help: help, Prometheus: prometheus, field: field}))
 	return field
 }
 
