@@ -18,6 +18,8 @@ import (
 
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/listen"
+	"github.com/usagebus/usagebus/internal/secret"
 )
 
 // maxStore leaves the bound on disk to the streams' own limits. The server's
@@ -36,11 +38,7 @@ type Broker struct {
 // Start returns when the broker has its streams, and the programs of the data
 // folder can find it. It runs until Stop, whatever becomes of ctx.
 func Start(ctx context.Context, config Config, dataDir cli.DataDir, streams bus.Streams) (*Broker, error) {
-	address, err := config.address()
-	if err != nil {
-		return nil, err
-	}
-	secure, err := config.tlsConfig()
+	address, secure, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
@@ -97,14 +95,14 @@ func (b *Broker) Stop() {
 }
 
 func (b *Broker) serve(address *net.TCPAddr, secure *tls.Config) error {
-	secret, err := loadSecret(b.instance.Dir)
+	token, err := secret.Ensure(b.instance.Dir)
 	if err != nil {
 		return err
 	}
 	options := &server.Options{
 		Host:              address.IP.String(),
 		Port:              address.Port,
-		Authorization:     secret,
+		Authorization:     token,
 		JetStream:         true,
 		JetStreamMaxStore: maxStore,
 		StoreDir:          b.instance.Dir,
@@ -133,8 +131,8 @@ func (b *Broker) serve(address *net.TCPAddr, secure *tls.Config) error {
 	}
 	log.started.Store(true)
 	port := strconv.Itoa(b.server.Addr().(*net.TCPAddr).Port)
-	b.url = url.URL{Scheme: "nats", User: url.User(secret), Host: b.Address()}
-	b.remote = url.URL{Scheme: "nats", User: b.url.User, Host: net.JoinHostPort(publicHost(address.IP, secure), port)}
+	b.url = url.URL{Scheme: "nats", User: url.User(token), Host: b.Address()}
+	b.remote = url.URL{Scheme: "nats", User: b.url.User, Host: net.JoinHostPort(listen.PublicHost(address.IP, secure), port)}
 	if secure != nil {
 		if b.local, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
 			return err

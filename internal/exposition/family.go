@@ -1,0 +1,107 @@
+// Package exposition writes a fleet in Prometheus's text format, under
+// cAdvisor's and node_exporter's names where the meaning is the same.
+package exposition
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Subject is whose a metric is.
+type Subject string
+
+// The subjects.
+const (
+	Container Subject = "container"
+	Node      Subject = "node"
+	Tenant    Subject = "tenant"
+)
+
+// Subjects has them all, in the order in which they are written.
+var Subjects = []Subject{Tenant, Node, Container}
+
+// cfsPeriodUS is the kernel's default. Samples carry only the quota over the period, which is what queries use.
+const cfsPeriodUS = 100_000
+
+// family is one metric name.
+type family struct {
+	name, kind, help string
+	constant         string // labels that all its series have, each with its comma
+	value            func(*series) (float64, bool)
+}
+
+var families = bySubject(append(tableFamilies(), derived...))
+
+// derived are the metrics that are no one field.
+var derived = []family{
+	gauge("container_last_seen", "Time of the last sample, in seconds since 1970", func(s *series) (float64, bool) { return seconds(s.timeUS), true }),
+	gauge("container_start_time_seconds", "When the container started, in seconds since 1970", started),
+	gauge("container_spec_cpu_quota", "The CPU limit set on the workload itself, in microseconds for each container_spec_cpu_period", func(s *series) (float64, bool) {
+		cores, limited := s.values.Get(schema.CPUAllocCores)
+		return math.Round(cores * cfsPeriodUS), limited
+	}),
+	gauge("container_spec_cpu_period", "The period that container_spec_cpu_quota is scaled to, in microseconds", func(s *series) (float64, bool) {
+		return cfsPeriodUS, s.values.Has(schema.CPUAllocCores)
+	}),
+	gauge("node_boot_time_seconds", "When the node booted, in seconds since 1970", started),
+	gauge("usagebus_node_up", "1 while the node's heartbeats come, and 0 for an hour after they stop", func(s *series) (float64, bool) {
+		if s.silent {
+			return 0, true
+		}
+		return 1, true
+	}),
+	gauge("usagebus_tenant_fair_share", "The tenant's weight over that of all tenants that run something", func(s *series) (float64, bool) {
+		return s.fairShare, s.fairShare > 0
+	}),
+}
+
+func gauge(name, help string, value func(*series) (float64, bool)) family {
+	return family{name: name, kind: "gauge", help: help, value: value}
+}
+
+func started(s *series) (float64, bool) { return seconds(s.startUS), s.startUS > 0 }
+
+func seconds(us int64) float64 { return float64(us / 1e6) }
+
+func tableFamilies() (all []family) {
+	for field := range schema.Fields(schema.InNode | schema.InContainer | schema.InShare) {
+		row, perUnit := field.Definition(), 1.0
+		if row.Unit == "µs" {
+			perUnit = 1e6
+		}
+		for _, selector := range row.Prometheus {
+			name, constant, labelled := strings.Cut(strings.TrimSuffix(selector, "}"), "{")
+			f := gauge(name, row.Help, func(s *series) (float64, bool) {
+				value, present := s.values.Get(field)
+				return value / perUnit, present
+			})
+			if labelled {
+				f.constant = constant + ","
+			}
+			if strings.HasSuffix(name, "_total") {
+				f.kind = "counter"
+			} else if field.IsCounter() {
+				f.kind = "untyped" // as node_exporter has it
+			}
+			all = append(all, f)
+		}
+	}
+	return all
+}
+
+func bySubject(all []family) map[Subject][]family {
+	grouped := map[Subject][]family{}
+	for _, f := range all {
+		first, _, _ := strings.Cut(strings.TrimPrefix(f.name, "usagebus_"), "_")
+		subject := Subject(strings.Replace(first, "machine", string(Node), 1))
+		if !slices.Contains(Subjects, subject) {
+			panic(fmt.Sprintf("exposition: the name %s does not say whose it is", f.name))
+		}
+		grouped[subject] = append(grouped[subject], f)
+	}
+	return grouped
+}

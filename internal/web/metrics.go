@@ -1,0 +1,74 @@
+package web
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/klauspost/compress/gzhttp"
+	"github.com/klauspost/compress/gzip"
+
+	"github.com/usagebus/usagebus/internal/exposition"
+	"github.com/usagebus/usagebus/internal/fleet"
+)
+
+// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
+const maxCatchUp = 5 * time.Second
+
+type metrics struct {
+	site     Site
+	exporter *exposition.Exporter
+}
+
+func (m metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	query := r.URL.Query()
+	selection := exposition.Selection{Nodes: query["node"]}
+	for _, name := range query["collect[]"] {
+		if !slices.Contains(exposition.Subjects, exposition.Subject(name)) {
+			http.Error(w, fmt.Sprintf("collect[] is %q, and must be one of %v", name, exposition.Subjects), http.StatusBadRequest)
+			return
+		}
+		selection.Subjects = append(selection.Subjects, exposition.Subject(name))
+	}
+	// Old counters would pass for an idle fleet, so the target is down instead.
+	if err := m.awaitCurrent(r.Context()); err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		return
+	}
+	w.Header().Set("Content-Type", exposition.ContentType)
+	_ = m.exporter.Write(w, selection) // the scraper has left
+}
+
+func (m metrics) awaitCurrent(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, maxCatchUp)
+	defer cancel()
+	for m.site.Connected() {
+		var behind bool
+		if m.site.Fleet.Read(func(view *fleet.View) { behind = view.CatchingUp }); !behind {
+			return nil
+		}
+		select {
+		case <-ctx.Done():
+			return errors.New("still catching up with the stream")
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+	return errors.New("not connected to the broker")
+}
+
+// compressed gzips for peers beyond loopback. On it, that would only cost both ends CPU.
+func compressed(next http.Handler) http.Handler {
+	wrap, _ := gzhttp.NewWrapper(gzhttp.CompressionLevel(gzip.BestSpeed)) // the level is valid
+	squeezed := wrap(next)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if peer, err := netip.ParseAddrPort(r.RemoteAddr); err == nil && peer.Addr().IsLoopback() {
+			next.ServeHTTP(w, r)
+			return
+		}
+		squeezed.ServeHTTP(w, r)
+	})
+}
