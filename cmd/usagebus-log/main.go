@@ -23,6 +23,14 @@ type command struct {
 	Consumer consumer.Flags     `embed:""`
 }
 
+func (*command) Help() string {
+	return cli.Examples(`
+		# Keep 400 days in the data folder, where usagebus report looks
+		usagebus-log --keep 400d
+		# Make a finer log of the last hour from the stream
+		usagebus-log --since 1h --window 10s --dir last-hour`)
+}
+
 func main() {
 	cli.Main(program, "Writes what each workload and node used as JSON Lines, for usagebus report, jq and DuckDB.", new(command))
 }

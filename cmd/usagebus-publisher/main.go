@@ -16,6 +16,16 @@ type command struct {
 	Daemon    daemon.Flags     `embed:""`
 }
 
+func (*command) Help() string {
+	return cli.Examples(`
+		# See one tick, with no broker
+		usagebus-publisher --once
+		# Publish to a fleet's server, with NATS_PASSWORD set
+		usagebus-publisher --server tls://nats.example.com --user node1 --node node1
+		# Only Kubernetes' containers, less its own
+		usagebus-publisher --include runtime=kubernetes --exclude 'tenant=kube-*'`)
+}
+
 func main() {
 	cli.Main("usagebus-publisher", "Samples what this node and each of its containers use, and publishes it on NATS.", &command{})
 }

@@ -21,6 +21,16 @@ type command struct {
 	Consumer consumer.Flags `embed:""`
 }
 
+func (*command) Help() string {
+	return cli.Examples(`
+		# Live shares, for people to read
+		usagebus-shares --format table
+		# Shares of what tenants were given, kept in a file
+		usagebus-shares --basis allocation --out shares.log
+		# The last day again, for a spreadsheet
+		usagebus-shares --since 24h --format csv --out day.csv`)
+}
+
 func main() {
 	cli.Main(program, "Writes each tenant's dominant share of the fleet, and publishes it on NATS.", new(command))
 }

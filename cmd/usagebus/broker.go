@@ -17,6 +17,14 @@ type brokerCommand struct {
 	Health  health.Flags `embed:""`
 }
 
+func (*brokerCommand) Help() string {
+	return cli.Examples(`
+		# For this machine's programs
+		usagebus broker
+		# For a fleet, with room for six hours of 1,000 containers
+		usagebus broker --listen :4222 --listen-tlscert cert.pem --listen-tlskey key.pem --stream-max-size 19GiB`)
+}
+
 func (c *brokerCommand) Run(ctx context.Context) error {
 	monitor, err := c.Health.Start(ctx)
 	if err != nil {

@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -5,6 +7,7 @@ import (
 	"os"
 
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/doctor"
 	"github.com/usagebus/usagebus/publisher"
 )
@@ -13,6 +16,14 @@ type doctorCommand struct {
 	Workload  string           `arg:"" optional:"" help:"The id, name or cgroup path of the workload to explain (the one that uses most memory)."`
 	Publisher publisher.Config `embed:""`
 	Bus       bus.Flags        `embed:""`
+}
+
+func (*doctorCommand) Help() string {
+	return cli.Examples(`
+		# What this node can measure
+		usagebus doctor
+		# Where the memory of the workload "web" is
+		usagebus doctor web`)
 }
 
 func (c *doctorCommand) Run(ctx context.Context) error {

@@ -16,6 +16,14 @@ type envCommand struct {
 	Remote bool          `help:"Print the address for other machines, of a broker that listens beyond loopback."`
 }
 
+func (*envCommand) Help() string {
+	return cli.Examples(`
+		# Let any NATS client in this shell use the embedded broker
+		eval "$(usagebus env)"
+		# The address to give to other machines
+		usagebus env --remote`)
+}
+
 func (c *envCommand) Run(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, c.Wait)
 	defer cancel()

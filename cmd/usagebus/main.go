@@ -12,6 +12,15 @@ type commands struct {
 	Doctor doctorCommand `cmd:"" help:"Say what this node can measure, check the broker, and explain a workload's memory."`
 }
 
+func (*commands) Help() string {
+	return cli.Examples(`
+		# Measure this machine, and in another terminal watch its samples
+		usagebus up
+		usagebus tail
+		# Complete commands and flags in this shell
+		source <(usagebus --completion bash)`)
+}
+
 func main() {
 	cli.Main("usagebus", "What each Linux node and container really uses, on NATS.", new(commands))
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/launch"
 )
 
@@ -10,6 +11,12 @@ import (
 func init() { launch.Gate() }
 
 type runCommand struct{ launch.Job }
+
+func (*runCommand) Help() string {
+	return cli.Examples(`
+		# A build on two cores and 1.5 GiB
+		usagebus run --name build --cpus 2 --memory 1.5GiB -- make -j8`)
+}
 
 func (c *runCommand) Run() error {
 	os.Exit(launch.Run(c.Job))

@@ -15,6 +15,7 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -27,6 +28,14 @@ type tailCommand struct {
 	JSON  bool          `help:"Print JSON Lines with every field, under the wire's names."`
 	Nodes []string      `placeholder:"NODE" help:"Print only these nodes' messages."`
 	Type  []schema.Type `enum:"node,container,event,share" placeholder:"TYPE" help:"Print only these types: ${enum}."`
+}
+
+func (*tailCommand) Help() string {
+	return cli.Examples(`
+		# Starts, exits and OOM kills, as they happen
+		usagebus tail --type event
+		# Every field of one node's containers
+		usagebus tail --json --type container --nodes node1 | jq .`)
 }
 
 func (c *tailCommand) Validate() error {

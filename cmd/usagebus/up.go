@@ -1,3 +1,5 @@
+//go:build linux
+
 package main
 
 import (
@@ -14,6 +16,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/publisher"
 )
@@ -29,6 +32,14 @@ type upCommand struct {
 	Keep      usagelog.Retention `embed:""`
 	Broker    broker.Config      `embed:""`
 	Daemon    daemon.Flags       `embed:""`
+}
+
+func (*upCommand) Help() string {
+	return cli.Examples(`
+		# Everything on this machine, with no setup
+		usagebus up
+		# Beside another NATS server, with weights and names for the tenants
+		usagebus up --listen 127.0.0.1:4333 --tenants tenants.yaml`)
 }
 
 func (c *upCommand) Run(ctx context.Context) error {

@@ -11,11 +11,12 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 )
 
 // Main parses the command line into grammar, calls its Run method with a
 // context that ends on SIGTERM or Ctrl-C, and exits if that fails. Each flag
-// also has a USAGEBUS_* variable.
+// also has a USAGEBUS_* variable. A command's Help method returns its [Examples].
 func Main[Grammar any](name, description string, grammar *Grammar, options ...kong.Option) {
 	stderr := &censor{out: os.Stderr, secrets: hideSecrets()}
 	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
@@ -24,15 +25,20 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
 
 	hostname, _ := os.Hostname()
-	command := kong.Parse(grammar, append([]kong.Option{
+	parser := kong.Must(grammar, append([]kong.Option{
 		kong.Name(name),
 		kong.Description(description),
 		kong.DefaultEnvars("USAGEBUS"),
 		kong.Writers(os.Stdout, stderr),
 		kong.ShortUsageOnError(),
-		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir()},
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
+		kong.Embed(new(aboutFlags)),
+		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir(), "version": version(name)},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	}, options...)...)
+	kongplete.Complete(parser)
+	command, err := parser.Parse(os.Args[1:])
+	parser.FatalIfErrorf(err)
 	// Only the parser quotes arguments blindly, and a short user name would garble our own errors.
 	stderr.secrets = nil
 	if err := command.Run(); ctx.Err() == nil || !errors.Is(err, context.Canceled) {

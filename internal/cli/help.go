@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/alecthomas/kong"
+)
+
+// aboutFlags are those that describe a program and end it. They have no variables.
+type aboutFlags struct {
+	Version    kong.VersionFlag `env:"-" help:"Print the version."`
+	Completion completionFlag   `env:"-" placeholder:"SHELL" help:"Print the completion script for bash, zsh or fish."`
+}
+
+// Examples lays out shell lines and their # comments, for a command's Help method to return.
+func Examples(script string) string {
+	text := "Examples:\n\n"
+	for line := range strings.Lines(strings.TrimSpace(script)) {
+		// kong leaves indented lines as they are.
+		text += "\t" + strings.TrimLeft(line, "\t")
+	}
+	return text
+}
+
+// version is what Go stamps from the checkout: its tag, or else the commit's time and hash.
+func version(program string) string {
+	stamp := "(devel)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		stamp = build.Main.Version
+	}
+	return fmt.Sprintf("%s %s %s %s/%s", program, stamp, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
