@@ -30,6 +30,7 @@ func (c *brokerCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	prepareToken(c.DataDir)
 	running, err := broker.Start(ctx, c.Config, c.DataDir, c.Streams)
 	if err != nil {
 		return err

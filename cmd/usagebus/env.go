@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/web"
 )
 
 type envCommand struct {
@@ -34,21 +36,41 @@ func (c *envCommand) Run(ctx context.Context) error {
 	for {
 		url, err := find(c.DataDir)
 		if err == nil {
-			_, err = fmt.Println("export NATS_URL=" + shellWord(url.String()))
-			return err
+			return printExports("export NATS_URL="+shellWord(url.String())+"\n", c.DataDir)
 		}
 		select {
 		case <-ctx.Done():
+			if web.Serving(c.DataDir) { // for a broker elsewhere
+				return printExports("", c.DataDir)
+			}
 			return err
 		case <-time.After(25 * time.Millisecond):
 		}
 	}
 }
 
+// prepareToken lets env print the page's secret before `usagebus web` starts. env makes
+// none itself: run by root, it would leave a file that the service's user cannot read.
+func prepareToken(dataDir cli.DataDir) {
+	if _, err := web.EnsureToken(dataDir); err != nil {
+		slog.Warn("cannot keep a secret for the page", "error", err)
+	}
+}
+
+func printExports(lines string, dataDir cli.DataDir) error {
+	if token, err := web.Token(dataDir); err == nil {
+		lines += "export USAGEBUS_HTTP_TOKEN=" + shellWord(token) + "\n"
+	} else {
+		slog.Warn("the page has no secret to print", "error", err)
+	}
+	_, err := fmt.Print(lines)
+	return err
+}
+
 // shellWord quotes what a URL leaves unescaped and a shell would act on, such
 // as the brackets of an IPv6 address. A URL has no quotes of its own.
 func shellWord(url string) string {
-	if strings.ContainsAny(url, "[]$&;") {
+	if strings.ContainsAny(url, "[]$&;~") {
 		return "'" + url + "'"
 	}
 	return url

@@ -6,8 +6,9 @@ import "github.com/usagebus/usagebus/internal/cli"
 type commands struct {
 	Up     upCommand     `cmd:"" help:"Run a broker, a publisher and the consumers in one process, and print shares."`
 	Broker brokerCommand `cmd:"" help:"Run the embedded broker alone."`
-	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL, secret included, for a shell to evaluate."`
+	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL and the page's USAGEBUS_HTTP_TOKEN, for a shell to evaluate."`
 	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`
+	Web    webCommand    `cmd:"" help:"Serve a live page of the fleet, and /metrics for Prometheus."`
 	Run    runCommand    `cmd:"" help:"Run a command as a workload of its own, with limits, and say what it used."`
 	Doctor doctorCommand `cmd:"" help:"Say what this node can measure, check the broker, and explain a workload's memory."`
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
+	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/web"
 	"github.com/usagebus/usagebus/publisher"
 )
 
@@ -31,6 +33,7 @@ type upCommand struct {
 	Log       usagelog.Config    `embed:""`
 	Keep      usagelog.Retention `embed:""`
 	Broker    broker.Config      `embed:""`
+	Web       web.Config         `embed:""`
 	Daemon    daemon.Flags       `embed:""`
 }
 
@@ -52,6 +55,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	}
 	dataDir := c.Daemon.Bus.DataDir
 	if c.embedsBroker() {
+		prepareToken(dataDir)
 		embedded, err := broker.Start(ctx, c.Broker, dataDir, c.Daemon.Streams)
 		if err != nil {
 			return err
@@ -72,17 +76,29 @@ func (c *upCommand) Run(ctx context.Context) error {
 	defer node.Close()
 	node.Monitor = consumers.Monitor
 
+	page, err := c.Web.Listen(dataDir)
+	if err != nil {
+		return err
+	}
+	defer page.Close()
+	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected}
+
 	runner, err := consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
-		return c.machines(env, tenantMap)
+		return c.machines(env, tenantMap, site.Fleet)
 	}}.Runner(consumers, nil)
 	if err != nil {
 		return err
 	}
-	return c.pump(ctx, node, runner)
+	page.Announce(os.Stderr)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return page.Serve(ctx, site) })
+	group.Go(func() error { return site.Fleet.FollowAlerts(ctx, consumers.Conn) })
+	group.Go(func() error { return c.pump(ctx, node, runner) })
+	return group.Wait()
 }
 
-func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map) ([]consumer.Machine, error) {
-	machine, err := shares.New(shares.Config{Interval: c.Publisher.Interval, Basis: c.Basis}, tenantMap,
+func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fleet.Fleet) ([]consumer.Machine, error) {
+	machine, err := shares.New(shares.Config{Interval: c.Publisher.Interval, Basis: c.Basis}, tenantMap, view,
 		shares.LiveOnly{Sink: shares.NewPrinter(os.Stdout, shares.Table)}, shares.LiveOnly{Sink: shares.NewPublisher(env.Conn)})
 	if err != nil {
 		return nil, err
@@ -97,7 +113,7 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map) ([]consu
 	if err != nil {
 		return nil, err
 	}
-	return []consumer.Machine{machine, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
+	return []consumer.Machine{machine, view, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
 }
 
 // embedsBroker is false if the user names a server. A shell that has evaluated

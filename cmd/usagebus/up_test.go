@@ -17,7 +17,7 @@ import (
 const sharesTable = `TENANT`
 
 func upArgs(dir string, more ...string) []string {
-	return append([]string{"up", "--data-dir", dir, "--listen", "127.0.0.1:0", "--interval", "200ms"}, more...)
+	return append([]string{"up", "--data-dir", dir, "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--interval", "200ms"}, more...)
 }
 
 func TestUpPrintsSharesAndGoesOnAfterARestart(t *testing.T) {

@@ -86,7 +86,7 @@ func TestUpPrintsATableAndKeepsTheSharesFile(t *testing.T) {
 			t.Parallel()
 			_, id := startContainer(t, "", lab.Limits{}, lab.Work{HoldBytes: 16 << 20})
 			s := newSite(t)
-			up := s.start("usagebus", "up", "--listen=127.0.0.1:0")
+			up := s.start("usagebus", "up", "--listen=127.0.0.1:0", "--http=127.0.0.1:0")
 			up.WaitFor(`(?i)^\s*tenant\s.*cpu.*mem`)
 			up.WaitFor(`^\s*` + id + `\s.*MiB.*%`)
 			up.Stop(signal)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/gofrs/flock"
+	"golang.org/x/term"
 
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/listen"
@@ -79,9 +80,9 @@ func (s *Server) Close() {
 func (s *Server) URL() string { return s.address.String() + "#token=" + url.QueryEscape(s.token) }
 
 // Announce prints the address. A service's output is a log that others read, so the
-// secret is left out if systemd runs us, or if whoever started us knows it already.
+// secret is left out of the journal, and of any log if whoever started us gave it.
 func (s *Server) Announce(out *os.File) {
-	if s.given || isJournal(out) {
+	if s.given && !term.IsTerminal(int(out.Fd())) || isJournal(out) {
 		fmt.Fprintf(out, "The page is at %s and asks for the secret in USAGEBUS_HTTP_TOKEN (see `usagebus env`)\n", &s.address)
 		return
 	}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"context"
+	"os"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/web"
+)
+
+// webPastMessages is the history that the page opens with: about half a second of reading.
+const webPastMessages = 100_000
+
+type webCommand struct {
+	Web   web.Config  `embed:""`
+	Fleet fleet.Flags `embed:""`
+}
+
+func (c *webCommand) Run(ctx context.Context) error {
+	tenantMap, err := c.Fleet.Tenants.Load()
+	if err != nil {
+		return err
+	}
+	server, err := c.Web.Listen(c.Fleet.Bus.DataDir)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	conn, err := c.Fleet.Bus.Connect(ctx, "usagebus-web")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	site := web.Site{Fleet: fleet.New(tenantMap), Connected: conn.IsConnected}
+	server.Announce(os.Stdout)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return site.Fleet.Follow(ctx, conn, c.Fleet, webPastMessages) })
+	group.Go(func() error { return server.Serve(ctx, site) })
+	return group.Wait()
+}
