@@ -3,6 +3,9 @@ package schema
 // TypeAlert is the type of an [Alert].
 const TypeAlert Type = "alert"
 
+// RepeatHeader is on a firing alert that is published again only so that the stream keeps it.
+const RepeatHeader = "Usage-Repeat"
+
 // AlertState says what has happened to an alert.
 type AlertState string
 

@@ -60,17 +60,28 @@ func (m *Monitor) Ready() {
 	}
 }
 
+// Label tells apart metrics of one name.
+type Label struct{ Name, Value string }
+
+func options(name, help string, labels []Label) prometheus.Opts {
+	opts := prometheus.Opts{Namespace: "usagebus", Name: name, Help: help, ConstLabels: prometheus.Labels{}}
+	for _, label := range labels {
+		opts.ConstLabels[label.Name] = label.Value
+	}
+	return opts
+}
+
 // Counter adds the metric usagebus_<name>. read is called from other goroutines.
-func (m *Monitor) Counter(name, help string, read func() float64) {
+func (m *Monitor) Counter(name, help string, read func() float64, labels ...Label) {
 	if m != nil {
-		m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{Namespace: "usagebus", Name: name, Help: help}, read))
+		m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts(options(name, help, labels)), read))
 	}
 }
 
 // Gauge is Counter for a figure that can fall.
-func (m *Monitor) Gauge(name, help string, read func() float64) {
+func (m *Monitor) Gauge(name, help string, read func() float64, labels ...Label) {
 	if m != nil {
-		m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "usagebus", Name: name, Help: help}, read))
+		m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts(options(name, help, labels)), read))
 	}
 }
 

@@ -1,0 +1,152 @@
+// Package notify takes alerts to where people see them: a file, NATS, Alertmanager and webhooks.
+//
+// A file gets every change. The other outputs get only news: each has a ledger
+// of what it was told is firing, and whenever the consumer reaches the present
+// the ledger is brought level with what is firing then.
+package notify
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	// lastStretch is how much of a backlog can remain when the clock is no longer behind.
+	lastStretch = 2 * time.Second
+	// A consumer that reads at under twice the stream's pace for a whole trial is overloaded, not catching up.
+	paceTrial = 10 * time.Second
+)
+
+// Notifier is the sink of the alerts machine. It needs the clock, so it is
+// also a [consumer.Machine], which goes after that one.
+type Notifier struct {
+	lines   *lines
+	senders []*sender
+
+	firing   map[string]*schema.Alert // by fingerprint
+	complete bool                     // firing has those from before the start too
+	live     bool
+	liveAt   time.Time // when the backlog will be over, or zero while that is not in sight
+	trial    pace
+}
+
+// Changed writes a change to the file, and queues it for each output to which it is news.
+func (n *Notifier) Changed(alert *schema.Alert, clock consumer.Clock) error {
+	if alert.State == schema.Firing {
+		n.firing[alert.Fingerprint] = alert
+	} else {
+		delete(n.firing, alert.Fingerprint)
+	}
+	n.live = n.live && !clock.Behind
+	for _, s := range n.senders {
+		s.change(func(l *ledger) { l.take(alert, n.live) })
+	}
+	return n.lines.write(alert)
+}
+
+// CaughtUp takes all that is firing.
+func (n *Notifier) CaughtUp(firing []*schema.Alert) error {
+	clear(n.firing)
+	for _, alert := range firing {
+		n.firing[alert.Fingerprint] = alert
+	}
+	n.complete = true
+	return nil
+}
+
+// Advance notices when the consumer leaves the present, and when it is back.
+func (n *Notifier) Advance(clock consumer.Clock) (time.Time, error) {
+	switch {
+	case clock.Behind:
+		n.live, n.liveAt = false, time.Time{}
+	case n.live:
+		return time.Time{}, nil
+	case n.liveAt.IsZero() || n.liveAt.Sub(clock.Now) > lastStretch:
+		n.liveAt = clock.Now.Add(lastStretch)
+	case !clock.Now.Before(n.liveAt):
+		n.live, n.liveAt, n.trial = true, time.Time{}, pace{}
+		return time.Time{}, n.level(clock.Now)
+	}
+	if len(n.senders) > 0 && n.trial.isSlow(clock.Now) {
+		return n.liveAt, n.level(clock.Now)
+	}
+	return n.liveAt, nil
+}
+
+// level tells each output how what is firing differs from what it believes.
+func (n *Notifier) level(now time.Time) error {
+	firing := inOrder(n.firing)
+	for _, s := range n.senders {
+		s.change(func(l *ledger) {
+			if n.complete {
+				l.closeAllBut(n.firing, now)
+			}
+			l.openAll(firing)
+		})
+		s.release()
+	}
+	return n.lines.closeKept(n.firing, now)
+}
+
+// Finish gives the outputs a moment to take what waits, and saves the rest for the next start.
+func (n *Notifier) Finish(consumer.Clock) error {
+	var stopping sync.WaitGroup
+	for _, s := range n.senders {
+		stopping.Go(s.stop)
+	}
+	stopping.Wait()
+	return nil
+}
+
+// Name is the key of a state that is empty, since ledgers are saved as they change.
+func (*Notifier) Name() string { return "notify" }
+
+// Observe does nothing.
+func (*Notifier) Observe(*history.Tick, consumer.Clock) error { return nil }
+
+// Save returns nothing.
+func (*Notifier) Save() ([]byte, error) { return nil, nil }
+
+// Restore does nothing.
+func (*Notifier) Restore([]byte) error { return nil }
+
+// pace compares the stream's time with ours.
+type pace struct{ streamFrom, from, last time.Time }
+
+// isSlow reports whether a trial has just ended in failure.
+func (p *pace) isSlow(streamNow time.Time) bool {
+	now := time.Now()
+	if p.from.IsZero() {
+		*p = pace{streamNow, now, now}
+	}
+	taken, paused := now.Sub(p.from), now.Sub(p.last) > paceTrial/2
+	if p.last = now; !paused && taken < paceTrial {
+		return false
+	}
+	read := streamNow.Sub(p.streamFrom)
+	p.streamFrom, p.from = streamNow, now
+	// A wait for the broker says nothing of our pace, unless ticks are that far apart.
+	return read < 2*taken && (!paused || read > taken/2)
+}
+
+func inOrder(alerts map[string]*schema.Alert) []*schema.Alert {
+	return slices.SortedFunc(maps.Values(alerts), byTime)
+}
+
+func byTime(a, b *schema.Alert) int {
+	return cmp.Or(cmp.Compare(a.TimeUS, b.TimeUS), cmp.Compare(a.Fingerprint, b.Fingerprint))
+}
+
+// ended returns the resolution of an alert that the machine has forgotten.
+func ended(firing *schema.Alert, now time.Time) *schema.Alert {
+	resolved := *firing
+	resolved.State, resolved.TimeUS = schema.Resolved, max(now.UnixMicro(), firing.TimeUS)
+	return &resolved
+}
