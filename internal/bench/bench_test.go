@@ -9,14 +9,13 @@ import (
 )
 
 func TestTheMedianRatioDecidesTheTarget(t *testing.T) {
-	r := row{scenario: scenario{Name: "busy"}}
-	for _, ours := range []float64{10, 50, 20} {
-		r.trials = append(r.trials, trial{Netdata: cost{CPUMS: 100}, Ours: cost{CPUMS: ours}})
-	}
-	for target, met := range map[float64]bool{5: true, 5.1: false} {
-		r.CPUTarget = target
-		if err := report(io.Discard, []row{r}); (err == nil) != met {
-			t.Errorf("ratios of 10, 2 and 5 against %v: got %v", target, err)
+	for _, c := range []struct {
+		target target
+		met    bool
+	}{{atLeast(5), true}, {atLeast(5.1), false}, {atMost(5), true}, {atMost(4.9), false}, {target{}, true}} {
+		trials := [][]figure{{{"ratio", 10, c.target}}, {{"ratio", 2, c.target}}, {{"ratio", 5, c.target}}}
+		if err := report(io.Discard, "busy", trials); (err == nil) != c.met {
+			t.Errorf("ratios of 10, 2 and 5: got %v, want met to be %v", err, c.met)
 		}
 	}
 }
@@ -34,10 +33,7 @@ func TestARepeatDoesNotHideAMissingContainer(t *testing.T) {
 			seen.observe(schema.Marshal(&m))
 		}
 	}
-	if err := seen.check(time.Unix(0, 0), time.Unix(1, 0), 2); err != nil {
-		t.Errorf("a whole tick: %v", err)
-	}
-	if seen.check(time.Unix(0, 0), time.Unix(2, 0), 2) == nil {
-		t.Error("a tick without b passed")
+	if missed := seen.missed(time.Unix(0, 0), time.Unix(2, 0), 2); missed != 1 {
+		t.Errorf("of a whole tick and one without b, %d were missed", missed)
 	}
 }

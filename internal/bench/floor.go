@@ -1,58 +1,54 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/lab"
 )
 
-// The files of one full sample.
-var (
-	hybridFiles = []string{
-		"cpuacct/docker/*/cpuacct.usage", "cpuacct/docker/*/cpuacct.stat", "cpu/docker/*/cpu.stat",
-		"memory/docker/*/memory.usage_in_bytes", "memory/docker/*/memory.stat", "memory/docker/*/memory.oom_control",
-		"blkio/docker/*/blkio.throttle.io_service_bytes_recursive", "blkio/docker/*/blkio.throttle.io_serviced_recursive",
-		"pids/docker/*/pids.current",
-		"unified/docker/*/cpu.pressure", "unified/docker/*/memory.pressure", "unified/docker/*/io.pressure",
+// hotFiles lists the containers' files that a publisher reads at every tick,
+// which are those that it holds open, one kind after another.
+func hotFiles(publisher *daemon) (paths []string) {
+	descriptors, _ := filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", publisher.pid))
+	for _, descriptor := range descriptors {
+		if path, _ := os.Readlink(descriptor); strings.HasPrefix(path, lab.Mountpoint) && strings.Contains(path, "/docker/") ||
+			strings.HasSuffix(path, "/net/dev") {
+			paths = append(paths, path)
+		}
 	}
-	v2Files = []string{
-		"docker/*/cpu.stat", "docker/*/memory.current", "docker/*/memory.stat", "docker/*/memory.events",
-		"docker/*/memory.swap.current", "docker/*/io.stat", "docker/*/pids.current",
-		"docker/*/cpu.pressure", "docker/*/memory.pressure", "docker/*/io.pressure",
-	}
-)
+	slices.SortFunc(paths, func(a, b string) int {
+		return cmp.Or(strings.Compare(filepath.Base(a), filepath.Base(b)), strings.Compare(a, b))
+	})
+	return paths
+}
 
-// measureFloor returns the kernel's own price, in CPU milliseconds, for one
-// full sample of every container: files held open, read and not parsed.
-func measureFloor(ctx context.Context, ticks int) (float64, error) {
-	patterns := hybridFiles
-	if lab.V2() {
-		patterns = v2Files
-	}
+// measureFloor returns the kernel's own price, in CPU milliseconds, for reading
+// files once a second: held open, and not parsed.
+func (t *trial) measureFloor(ctx context.Context, paths []string) (float64, error) {
+	const ticks = 5
 	var descriptors []int
 	defer func() {
 		for _, fd := range descriptors {
 			_ = unix.Close(fd)
 		}
 	}()
-	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(filepath.Join(lab.Mountpoint, pattern))
-		if len(paths) == 0 {
-			return 0, fmt.Errorf("this kernel has no %s", pattern)
+	for _, path := range paths {
+		fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return 0, fmt.Errorf("%s: %w", path, err)
 		}
-		for _, path := range paths {
-			fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-			if err != nil {
-				return 0, fmt.Errorf("%s: %w", path, err)
-			}
-			descriptors = append(descriptors, fd)
-		}
+		descriptors = append(descriptors, fd)
 	}
 
 	runtime.LockOSThread()
@@ -62,18 +58,19 @@ func measureFloor(ctx context.Context, ticks int) (float64, error) {
 	for tick := range ticks + 1 {
 		start := threadTime()
 		for _, fd := range descriptors {
-			if _, err := unix.Pread(fd, buffer, 0); err != nil {
-				return 0, err
+			// Past Go's scheduler, as a C program's call would be.
+			if _, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(fd), uintptr(unsafe.Pointer(&buffer[0])), uintptr(len(buffer)), 0, 0, 0); errno != 0 {
+				return 0, errno
 			}
 		}
 		if tick > 0 { // the first read allocates the kernel's buffers
 			spent += threadTime() - start
 		}
-		if err := sleep(ctx, time.Second); err != nil {
+		if err := t.wait(ctx, time.Second); err != nil {
 			return 0, err
 		}
 	}
-	return spent.Seconds() * 1000 / float64(ticks), nil
+	return spent.Seconds() * 1000 / ticks, nil
 }
 
 func threadTime() time.Duration {

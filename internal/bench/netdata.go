@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"time"
 
@@ -55,29 +53,23 @@ script to get cgroup names = %[1]s/name
 script to get cgroup network interfaces = /bin/true
 `
 
-func (c *command) measureNetdata(ctx context.Context, s scenario) (cost, error) {
+func (t *trial) measureNetdata(ctx context.Context) (cost, error) {
 	if err := configureNetdata(); err != nil {
 		return cost{}, err
 	}
-	netdata, err := startDaemon("netdata", "netdata", "-D", "-c", netdataDir+"/netdata.conf")
-	if err != nil {
-		return cost{}, err
-	}
-	defer netdata.stop()
-	if err := netdata.wait(ctx, c.NetdataWarmup); err != nil {
-		return cost{}, err
-	}
-	start := time.Now()
-	result, err := netdata.measure(ctx, c.Duration)
+	netdata := t.start("netdata", "netdata", "-D", "-c", netdataDir+"/netdata.conf")
+	defer t.stop(netdata)
+	// It finds containers slowly, and counting that would flatter us.
+	costs, err := t.measure(ctx, settle+time.Duration(t.containers)*33*time.Millisecond, t.duration, netdata)
 	if err != nil {
 		return cost{}, err
 	}
 	// Asked only now, as the answer costs netdata CPU and memory.
-	collected, err := netdataContainers(ctx, start)
-	if err == nil && collected != s.Containers {
-		err = fmt.Errorf("collected %d of %d containers throughout: raise --netdata-warmup", collected, s.Containers)
+	collected, err := netdataContainers(ctx, time.Now().Add(-t.duration))
+	if err == nil && collected != t.containers {
+		err = fmt.Errorf("netdata collected %d of %d containers throughout", collected, t.containers)
 	}
-	return result, err
+	return costs[0], err
 }
 
 func configureNetdata() error {
@@ -101,15 +93,6 @@ func configureNetdata() error {
 func netdataContainers(ctx context.Context, since time.Time) (int, error) {
 	// History lasts a minute, and the newest point is a moment old.
 	first, last := max(since.Unix()+2, time.Now().Unix()-30), time.Now().Unix()-5
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://127.0.0.1:19999/api/v1/charts", nil)
-	if err != nil {
-		return 0, err
-	}
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return 0, err
-	}
-	defer response.Body.Close()
 	var answer struct {
 		Charts map[string]struct {
 			Context    string `json:"context"`
@@ -117,7 +100,7 @@ func netdataContainers(ctx context.Context, since time.Time) (int, error) {
 			LastEntry  int64  `json:"last_entry"`
 		} `json:"charts"`
 	}
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil {
+	if err := getJSON(ctx, "http://127.0.0.1:19999/api/v1/charts", &answer); err != nil {
 		return 0, err
 	}
 	count := 0

@@ -6,7 +6,6 @@ import (
 	"io"
 	"runtime"
 	"slices"
-	"text/tabwriter"
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
@@ -14,49 +13,47 @@ import (
 	"github.com/usagebus/usagebus/internal/lab"
 )
 
-// row is a scenario with its trials.
-type row struct {
-	scenario
-	trials []trial
+// figure is one result of a trial. Speed drifts between trials, so each ratio is taken within one.
+type figure struct {
+	Name   string
+	Value  float64
+	Target target
 }
 
-func (r row) median(of func(trial) float64) float64 {
-	var values []float64
-	for _, t := range r.trials {
-		values = append(values, of(t))
+// target has one bound, or none.
+type target struct{ Least, Most *float64 }
+
+func atLeast(bound float64) target { return target{Least: &bound} }
+func atMost(bound float64) target  { return target{Most: &bound} }
+
+func (t target) judge(value float64) (text string, met bool) {
+	switch {
+	case t.Least != nil:
+		return fmt.Sprintf("at least %.6g", *t.Least), value >= *t.Least
+	case t.Most != nil:
+		return fmt.Sprintf("at most %.3g", *t.Most), value <= *t.Most
 	}
-	slices.Sort(values)
-	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+	return "", true
 }
 
-// report prints the table, and fails if a target was missed.
-func report(out io.Writer, rows []row) error {
-	fmt.Fprintf(out, "%s\nCPU in ms per second; memory in MiB, resident + kernel\n\n", machine())
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "scenario\tcontainers\tfloor\tnetdata CPU\tour CPU\tratio\ttarget\tnetdata memory\tour memory")
-	var misses []error
-	for _, r := range rows {
-		// Speed drifts between trials, so each ratio is taken within one.
-		ratio := r.median(func(t trial) float64 { return t.Netdata.CPUMS / t.Ours.CPUMS })
-		verdict := "none"
-		if r.CPUTarget > 0 {
-			verdict = fmt.Sprintf("%g, met", r.CPUTarget)
+// report prints each figure's median and range, and fails if a median misses its target.
+func report(out io.Writer, scenario string, trials [][]figure) (misses error) {
+	fmt.Fprintf(out, "\n%s\n", scenario)
+	for i, f := range trials[0] {
+		var values []float64
+		for _, figures := range trials {
+			values = append(values, figures[i].Value)
 		}
-		if ratio < r.CPUTarget {
-			verdict = fmt.Sprintf("%g, MISSED", r.CPUTarget)
-			misses = append(misses, fmt.Errorf("%s: %.2f times less CPU than netdata, and the target is %g", r.Name, ratio, r.CPUTarget))
+		slices.Sort(values)
+		median := (values[(len(values)-1)/2] + values[len(values)/2]) / 2
+		verdict, met := f.Target.judge(median)
+		if !met {
+			misses = errors.Join(misses, fmt.Errorf("%s: %s: %.2f, and the target is %s", scenario, f.Name, median, verdict))
+			verdict += ": MISSED"
 		}
-		fmt.Fprintf(table, "%s\t%d\t%.1f\t%.1f\t%.1f\t%.1f\t%s\t%.0f + %.0f\t%.0f + %.0f\n", r.Name, r.Containers,
-			r.median(func(t trial) float64 { return t.FloorMS }),
-			r.median(func(t trial) float64 { return t.Netdata.CPUMS }),
-			r.median(func(t trial) float64 { return t.Ours.CPUMS }),
-			ratio, verdict,
-			r.median(func(t trial) float64 { return t.Netdata.ResidentMiB }),
-			r.median(func(t trial) float64 { return t.Netdata.KernelMiB }),
-			r.median(func(t trial) float64 { return t.Ours.ResidentMiB }),
-			r.median(func(t trial) float64 { return t.Ours.KernelMiB }))
+		fmt.Fprintf(out, "  %-50s %10.2f  %-24s %s\n", f.Name, median, fmt.Sprintf("(%.2f to %.2f)", values[0], slices.Max(values)), verdict)
 	}
-	return errors.Join(append(misses, table.Flush())...)
+	return misses
 }
 
 func machine() string {

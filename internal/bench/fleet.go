@@ -1,0 +1,113 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os/exec"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/usagebus/usagebus/publisher"
+	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	fleetNodes = 1000
+	// fleetWarmup lets the stream reach its default size, from which the broker also deletes.
+	fleetWarmup = 75 * time.Second
+)
+
+// fleet sends the real containers' samples as those of many nodes, and then replays the stream.
+func (t *trial) fleet(ctx context.Context) error {
+	if err := t.populate(ctx, workload{end: t.containers, busyPercent: 10}); err != nil {
+		return err
+	}
+	pipeline, err := t.startPipeline(ctx)
+	if err != nil {
+		return err
+	}
+	sending, stopSending := context.WithCancel(ctx)
+	defer stopSending()
+	unconfirmed, err := t.simulate(sending)
+	if err != nil {
+		return err
+	}
+	early, earlyErr := t.measure(ctx, fleetWarmup, consumerDuration/2, pipeline...)
+	late, lateErr := t.measure(ctx, 0, consumerDuration/2, pipeline...)
+	if err := cmp.Or(earlyErr, lateErr); err != nil {
+		return err
+	}
+	t.notePipeline(pipeline, late)
+	t.hold("memory over that of the half minute before", total(late).memoryMiB()/total(early).memoryMiB(), atMost(1.1))
+	if err := t.holdLag(ctx); err != nil {
+		return err
+	}
+	stopSending()
+	t.hold("ticks missed or unconfirmed, for each node", float64(<-unconfirmed)/fleetNodes, atMost(1))
+	t.stop(pipeline[1:]...)
+	return t.replay(ctx)
+}
+
+// simulate gives each node a connection and an outbox of its own. When ctx
+// ends, the channel has the number of ticks that were due and not confirmed.
+func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
+	config := publisher.Config{Node: "fleet", Rootfs: "/", Interval: time.Second, MaxStale: 10 * time.Second}
+	sampler, err := publisher.NewSampler(config, "")
+	if err != nil {
+		return nil, err
+	}
+	boxes := map[string]*outbox.Outbox{}
+	for n := range fleetNodes {
+		config.Node = fmt.Sprintf("node-%04d", n)
+		conn, err := t.connect(ctx, config.ConnectOptions()...)
+		if err != nil {
+			return nil, err
+		}
+		boxes[config.Node] = outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Second, Conn: conn})
+	}
+	unconfirmed := make(chan int, 1)
+	go func() {
+		first := time.Now().Truncate(time.Second).Add(time.Second)
+		for at := first; ctx.Err() == nil; at = time.Now().Truncate(time.Second).Add(time.Second) {
+			time.Sleep(time.Until(at))
+			messages := sampler.Tick(at)
+			for node, box := range boxes {
+				for m := range messages {
+					m.Node = node
+				}
+				box.Put(messages)
+			}
+		}
+		due := fleetNodes * int(time.Since(first)/time.Second+1)
+		time.Sleep(time.Second)
+		for _, box := range boxes {
+			due -= int(box.Stats().Confirmed)
+		}
+		unconfirmed <- due
+	}()
+	return unconfirmed, nil
+}
+
+func (t *trial) replay(ctx context.Context) error {
+	conn, err := t.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	js, _ := jetstream.New(conn) // only its options can fail
+	stream, err := js.Stream(ctx, schema.StreamUsage)
+	if err != nil {
+		return err
+	}
+	for _, name := range consumerNames {
+		command, start := t.consumerCommand(name, "replayed-"+name, "--since", "1h"), time.Now()
+		if output, err := exec.CommandContext(ctx, command[0], command[1:]...).CombinedOutput(); err != nil {
+			return fmt.Errorf("the replay through %s: %w\n%s", name, err, output)
+		}
+		t.hold("replay through "+name+", samples/s", float64(stream.CachedInfo().State.Msgs)/time.Since(start).Seconds(), atLeast(120_000))
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"context"
+	"fmt"
+)
+
+// scenario is a workload, and what the programs must reach on it.
+type scenario struct {
+	name       string
+	containers int
+	run        func(*trial, context.Context) error
+}
+
+var scenarios = []scenario{
+	{"tenth-busy", 1000, contest{busyPercent: 10, cpu: atLeast(10), memory: atMost(1.0 / 2)}.run},
+	{"all-busy", 1000, contest{busyPercent: 100, cpu: atLeast(4), memory: atMost(1.0 / 2), unskipped: true}.run},
+	{"realistic", 1000, contest{busyPercent: 10, realistic: true, cpu: atLeast(5), memory: atMost(1.0 / 2)}.run},
+	{"hundred", 100, contest{busyPercent: 10, cpu: atLeast(6), memory: atMost(2.0 / 3)}.run},
+	{"ten", 10, contest{busyPercent: 10, cpu: atLeast(1)}.run},
+	{"churn", 5000, (*trial).churn},
+	{"consumers", 1000, (*trial).consumers},
+	{"fleet", 30, (*trial).fleet},
+}
+
+func scenarioCalled(name string) (scenario, error) {
+	var names []string
+	for _, s := range scenarios {
+		if names = append(names, s.name); s.name == name {
+			return s, nil
+		}
+	}
+	return scenario{}, fmt.Errorf("no scenario is called %q; there are %v", name, names)
+}
