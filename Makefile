@@ -6,7 +6,7 @@ export LAB_BIN := $(CURDIR)/bin
 # The packages whose tests depend on the kernel's cgroup version.
 V2_PACKAGES := internal/lab publisher publisher/cgroup internal/e2e
 
-.PHONY: chaos run build test test-v2 lint bench clean
+.PHONY: chaos run build test test-v2 lint bench dist image image-files test-dist clean
 
 run: build
 	@exec bin/usagebus up $(ARGS)
@@ -40,5 +40,26 @@ bench: build
 	go build -o bin/bench ./internal/bench
 	bin/bench $(ARGS)
 
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+dist: build bin/nfpm
+	deploy/package/build $(PLATFORMS)
+
+# A module of its own, so that the linter's build does not fetch it.
+bin/nfpm: .tools/dist/go.mod .tools/dist/go.sum
+	go build -C .tools/dist -ldflags='-s -w' -o ../../$@ github.com/goreleaser/nfpm/v2/cmd/nfpm
+
+IMAGE ?= usagebus:latest
+image: build image-files
+	docker build -f deploy/Dockerfile -t $(IMAGE) .
+
+image-files:
+	mkdir -p bin/image/state/usagebus
+	go run -C .tools/dist ./roots >bin/image/roots.pem
+
+test-dist: PLATFORMS = linux/$(shell go env GOARCH)
+test-dist: dist image-files
+	go test -C deploy/kubernetes ./...
+	go test -count=1 -tags dist $(ARGS) ./deploy
+
 clean:
-	rm -rf bin
+	rm -rf bin dist
