@@ -27,7 +27,7 @@ type tailCommand struct {
 	tenants.Flag
 	JSON  bool          `help:"Print JSON Lines with every field, under the wire's names."`
 	Nodes []string      `placeholder:"NODE" help:"Print only these nodes' messages."`
-	Type  []schema.Type `enum:"node,container,event,share" placeholder:"TYPE" help:"Print only these types: ${enum}."`
+	Type  []schema.Type `enum:"node,container,event,share,alert" placeholder:"TYPE" help:"Print only these types: ${enum}."`
 }
 
 func (*tailCommand) Help() string {
@@ -70,40 +70,28 @@ func (c *tailCommand) Run(ctx context.Context) error {
 
 func (c *tailCommand) filters() []string {
 	if len(c.Nodes) == 0 {
-		return []string{schema.NodeSubjects, schema.ShareSubjects}
+		return []string{schema.AlertSubjects, schema.NodeSubjects, schema.ShareSubjects}
 	}
-	return consumer.Filters(c.Nodes)
+	return append([]string{schema.AlertSubjects}, consumer.Filters(c.Nodes)...)
 }
 
 func (c *tailCommand) print(ctx context.Context, arrivals <-chan *nats.Msg, tenantMap *tenants.Map) error {
 	var (
 		out       = bufio.NewWriter(os.Stdout)
 		sometimes = rate.Sometimes{Interval: 10 * time.Second}
-		decoder   schema.Decoder
-		m         schema.Message
+		printer   = tailPrinter{tailCommand: c, tenants: tenantMap}
 		skipped   int
 	)
-	format := appendReadable
-	if c.JSON {
-		format = func(dst []byte, m *schema.Message) []byte { return m.AppendJSON(dst) }
-	}
 	for {
 		select {
 		case <-ctx.Done():
 			return out.Flush()
 		case arrival := <-arrivals:
-			err := decoder.Decode(arrival.Data, &m)
-			if err == nil && m.Subject() != arrival.Subject {
-				err = errors.New("the payload belongs on another subject")
-			}
-			if err != nil {
+			if line, err := printer.append(out.AvailableBuffer(), arrival); err != nil {
 				skipped++
 				sometimes.Do(func() { slog.Warn("skipped a message", "subject", arrival.Subject, "reason", err, "total", skipped) })
-			} else if len(c.Type) == 0 || slices.Contains(c.Type, m.Type) {
-				if m.ID != "" {
-					m.Tenant = tenantMap.Of(m.Node, &m.Workload)
-				}
-				if _, err := out.Write(append(format(out.AvailableBuffer(), &m), '\n')); err != nil {
+			} else if len(line) > 0 {
+				if _, err := out.Write(append(line, '\n')); err != nil {
 					return err
 				}
 			}
@@ -113,5 +101,55 @@ func (c *tailCommand) print(ctx context.Context, arrivals <-chan *nats.Msg, tena
 				return err
 			}
 		}
+	}
+}
+
+var errMisplaced = errors.New("the payload belongs on another subject")
+
+// tailPrinter makes the line of each message that is wanted.
+type tailPrinter struct {
+	*tailCommand
+	tenants *tenants.Map
+	decoder schema.Decoder
+	message schema.Message
+}
+
+func (p *tailPrinter) wants(t schema.Type) bool {
+	return len(p.Type) == 0 || slices.Contains(p.Type, t)
+}
+
+func (p *tailPrinter) append(dst []byte, arrival *nats.Msg) ([]byte, error) {
+	if arrival.Sub.Subject == schema.AlertSubjects {
+		return p.appendAlert(dst, arrival)
+	}
+	m := &p.message
+	switch err := p.decoder.Decode(arrival.Data, m); {
+	case err != nil:
+		return nil, err
+	case m.Subject() != arrival.Subject:
+		return nil, errMisplaced
+	case !p.wants(m.Type):
+		return nil, nil
+	case m.ID != "":
+		m.Tenant = p.tenants.Of(m.Node, &m.Workload)
+	}
+	if p.JSON {
+		return m.AppendJSON(dst), nil
+	}
+	return appendReadable(dst, m), nil
+}
+
+func (p *tailPrinter) appendAlert(dst []byte, arrival *nats.Msg) ([]byte, error) {
+	switch alert, err := schema.UnmarshalAlert(arrival.Data); {
+	case err != nil:
+		return nil, err
+	case alert.Subject() != arrival.Subject:
+		return nil, errMisplaced
+	case !p.wants(schema.TypeAlert), arrival.Header.Get(schema.RepeatHeader) != "", len(p.Nodes) > 0 && !slices.Contains(p.Nodes, alert.Labels["node"]):
+		return nil, nil
+	case p.JSON:
+		return alert.AppendJSON(dst), nil
+	default:
+		return appendReadableAlert(dst, alert), nil
 	}
 }

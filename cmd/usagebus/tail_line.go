@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 
@@ -48,6 +50,25 @@ func appendReadable(dst []byte, m *schema.Message) []byte {
 		if value, ok := m.Values.Get(h.field); ok {
 			dst = fmt.Appendf(dst, "  %s %s", h.label, h.format(value))
 		}
+	}
+	return dst
+}
+
+// appendReadableAlert gives an alert's labels, the values that decided it, and its summary.
+func appendReadableAlert(dst []byte, alert *schema.Alert) []byte {
+	dst = time.UnixMicro(alert.TimeUS).AppendFormat(dst, time.TimeOnly)
+	dst = fmt.Appendf(dst, " %-9s %s ", alert.State, plain.Terminal(alert.Alert))
+	for _, name := range slices.Sorted(maps.Keys(alert.Labels)) {
+		if name != "alertname" {
+			dst = fmt.Appendf(dst, " %s=%s", plain.Terminal(name), plain.Terminal(alert.Labels[name]))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(alert.Values)) {
+		value := alert.Values[name]
+		dst = fmt.Appendf(dst, "  %s %s", plain.Terminal(name), humanize.FtoaWithDigits(value, 3))
+	}
+	if summary := alert.Annotations["summary"]; summary != "" {
+		dst = append(append(dst, "  "...), plain.Terminal(summary)...)
 	}
 	return dst
 }

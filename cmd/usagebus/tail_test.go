@@ -6,6 +6,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/usagebus/usagebus/internal/broker/brokertest"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -47,5 +49,37 @@ func TestTailFiltersJSONWithoutJetStream(t *testing.T) {
 		if line != string(wanted.AppendJSON(nil))+"\n" && !strings.Contains(line, `"last"`) {
 			t.Errorf("printed %s", line)
 		}
+	}
+}
+
+func TestTailPrintsTheAlertsOfItsNodes(t *testing.T) {
+	url := brokertest.StartCore(t)
+	conn := connect(t, url)
+	readable := usagebus(t, "tail", "--server", url)
+	filtered := usagebus(t, "tail", "--server", url, "--json", "--nodes", "a", "--type", "alert,container")
+	awaitSubscriber(t, readable, conn, container("a", "first"))
+	awaitSubscriber(t, filtered, conn, container("a", "first"))
+
+	for _, rule := range []string{"Repeated", "Elsewhere", "Full"} {
+		alert := &schema.Alert{
+			Alert: rule, State: schema.Firing, Fingerprint: "f", Labels: map[string]string{"alertname": rule, "node": "a"},
+			Annotations: map[string]string{"summary": "x\x1b[2J"}, Values: map[string]float64{"mem_limit_ratio": 0.95},
+		}
+		m := nats.NewMsg(alert.Subject())
+		switch rule {
+		case "Repeated":
+			m.Header.Set(schema.RepeatHeader, "true")
+		case "Elsewhere":
+			alert.Labels["node"] = "b"
+		}
+		m.Data = schema.MarshalAlert(alert)
+		if err := conn.PublishMsg(m); err != nil {
+			t.Fatal(err)
+		}
+	}
+	readable.WaitFor(`^\S+ firing +Full  node=a  mem_limit_ratio 0.95  x\\x1b\[2J$`)
+	filtered.WaitFor(`^\{"type":"alert","alert":"Full","state":"firing",`)
+	if strings.Contains(readable.Stdout(), "Repeated") || strings.Contains(filtered.Stdout(), "Elsewhere") {
+		t.Error("printed a repeat, or another node's alert")
 	}
 }

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -11,6 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts"
+	"github.com/usagebus/usagebus/consumer/alerts/notify"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/consumer/usagelog"
@@ -21,6 +24,7 @@ import (
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/web"
 	"github.com/usagebus/usagebus/publisher"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // upInstance is the subfolder for the state of the consumers.
@@ -30,6 +34,8 @@ type upCommand struct {
 	Publisher publisher.Config   `embed:""`
 	Basis     shares.Basis       `default:"usage" enum:"usage,allocation" help:"What counts as a tenant's: usage, or allocation (the limits set on its workloads)."`
 	Tenants   tenants.Flag       `embed:""`
+	Alerts    alerts.Config      `embed:""`
+	Notify    notify.Config      `embed:""`
 	Log       usagelog.Config    `embed:""`
 	Keep      usagelog.Retention `embed:""`
 	Broker    broker.Config      `embed:""`
@@ -105,6 +111,10 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fl
 	}
 	logPath := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "shares.log")
 	slog.Info("keeping shares", "file", logPath)
+	judge, notifier, err := c.alerting(env, tenantMap)
+	if err != nil {
+		return nil, err
+	}
 	folder, err := usagelog.OpenFolder(filepath.Join(c.Daemon.Bus.DataDir.DataDir, usagelog.DefaultDir), c.Keep, env.Outputs)
 	if err != nil {
 		return nil, err
@@ -113,7 +123,24 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fl
 	if err != nil {
 		return nil, err
 	}
-	return []consumer.Machine{machine, view, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
+	return []consumer.Machine{machine, judge, notifier, view, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
+}
+
+func (c *upCommand) alerting(env *consumer.Env, tenantMap *tenants.Map) (*alerts.Machine, *notify.Notifier, error) {
+	notifier, err := c.Notify.Open(env, c.Daemon.Streams)
+	if err != nil {
+		return nil, nil, err
+	}
+	judge, err := alerts.New(c.Alerts, tenantMap, notifier)
+	if err != nil {
+		return nil, nil, err
+	}
+	path := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "alerts.jsonl")
+	slog.Info("keeping alerts", "file", path)
+	return judge, notifier, errors.Join(notifier.WriteFile(env.Outputs, path), notifier.Show(func(alert *schema.Alert) error {
+		_, err := os.Stdout.Write(append(appendReadableAlert(nil, alert), '\n'))
+		return err
+	}))
 }
 
 // embedsBroker is false if the user names a server. A shell that has evaluated

@@ -1,0 +1,63 @@
+// Command usagebus-alerts judges every tick by a set of rules, and tells of the alerts.
+package main
+
+import (
+	"context"
+	"os"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts"
+	"github.com/usagebus/usagebus/consumer/alerts/notify"
+	"github.com/usagebus/usagebus/consumer/tenants"
+	"github.com/usagebus/usagebus/internal/cli"
+)
+
+const program = "usagebus-alerts"
+
+type commands struct {
+	Watch watchCommand `cmd:"" default:"withargs" help:"Judge every tick, and tell of the alerts. This is the default; watch --help lists its flags."`
+}
+
+func (*commands) Help() string {
+	return cli.Examples(`
+		# The built-in rules, as JSON Lines and on NATS
+		usagebus-alerts
+		# Your own rules, kept in a file and sent to Alertmanager
+		usagebus-alerts --rules rules.yaml --out alerts.jsonl --alertmanager http://127.0.0.1:9093
+		# To a webhook, whose URL is a secret
+		USAGEBUS_WEBHOOK=https://hooks.example/SECRET usagebus-alerts`)
+}
+
+func main() {
+	cli.Main(program, "Judges every tick by threshold rules, and sends the alerts to a file, NATS, Alertmanager and webhooks.", new(commands))
+}
+
+type watchCommand struct {
+	Alerts   alerts.Config  `embed:""`
+	Out      string         `type:"path" placeholder:"FILE" help:"Append JSON Lines to this file, not to standard output. SIGHUP opens it again."`
+	Notify   notify.Config  `embed:""`
+	Tenants  tenants.Flag   `embed:""`
+	Consumer consumer.Flags `embed:""`
+}
+
+func (c *watchCommand) Run(ctx context.Context) error {
+	return c.Consumer.Run(ctx, consumer.Program{Name: program, Build: c.build})
+}
+
+func (c *watchCommand) build(env *consumer.Env) ([]consumer.Machine, error) {
+	tenantMap, err := c.Tenants.Load()
+	if err != nil {
+		return nil, err
+	}
+	notifier, err := c.Notify.Open(env, c.Consumer.Daemon.Streams)
+	if err != nil {
+		return nil, err
+	}
+	machine, err := alerts.New(c.Alerts, tenantMap, notifier)
+	if c.Out == "" || c.Out == "-" {
+		notifier.WriteLines(os.Stdout)
+	} else if err == nil {
+		err = notifier.WriteFile(env.Outputs, c.Out)
+	}
+	return []consumer.Machine{machine, notifier}, err
+}
