@@ -69,7 +69,7 @@ func appendJSONL(dst []byte, r *Report) []byte {
 	var m schema.Message
 	var object []byte
 	for i := range r.Rows {
-		r.message(&r.Rows[i], &m)
+		r.Message(&r.Rows[i], &m)
 		object = m.AppendJSON(object[:0])
 		dst = strconv.AppendInt(append(dst, `{"tick":`...), r.Tick, 10)
 		dst = append(append(append(dst, ','), object[1:]...), '\n')

@@ -47,8 +47,8 @@ func (r *Report) Tenants() []Row {
 	return r.Rows
 }
 
-// message makes m the wire's form of a row.
-func (r *Report) message(row *Row, m *schema.Message) {
+// Message makes m the wire's form of a row.
+func (r *Report) Message(row *Row, m *schema.Message) {
 	m.Type, m.TimeUS, m.Basis = schema.TypeShare, r.Time.UnixMicro(), string(r.Basis)
 	m.Tenant, m.Name = row.Tenant, row.Name
 	m.Values.Set(schema.Weight, row.Weight)

@@ -107,7 +107,7 @@ func NewPublisher(conn *nats.Conn) *Publisher {
 // Write never fails: shares on NATS are a live view, and the next tick replaces them.
 func (p *Publisher) Write(r *Report) error {
 	for i := range r.Rows {
-		r.message(&r.Rows[i], &p.message)
+		r.Message(&r.Rows[i], &p.message)
 		p.subject = p.message.AppendSubject(p.subject[:0])
 		p.payload = p.encoder.Append(p.payload[:0], &p.message)
 		if err := p.conn.Publish(string(p.subject), p.payload); err != nil {

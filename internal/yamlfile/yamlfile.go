@@ -35,6 +35,11 @@ func Load[Document any](path string) (document Document, err error) {
 	if len(content) > MaxBytes {
 		return document, fmt.Errorf("%s: the file is over the limit of %d MiB", path, MaxBytes>>20)
 	}
+	return Parse[Document](path, content)
+}
+
+// Parse is [Load] for content that is at hand. The path is for errors.
+func Parse[Document any](path string, content []byte) (document Document, err error) {
 	root, err := parse(content)
 	if err == nil && root != nil {
 		err = root.Load(&document, yaml.WithKnownFields(), yaml.WithUniqueKeys(false))
