@@ -26,6 +26,8 @@ const (
 	saveEvery         = 30 * time.Second
 	// maxSleep bounds the wait between two looks at the clock and the connection.
 	maxSleep = time.Second
+	// probeAgain is the wait for messages that the broker says are on their way.
+	probeAgain = 50 * time.Millisecond
 	// maxUnwritten is how much output may wait for the disk before reading stops.
 	maxUnwritten = 16 << 20
 	maxStill     = 2 * time.Minute
@@ -179,7 +181,7 @@ func (r *Runner) consume(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		case <-r.timer.C:
-			if !r.wake() {
+			if !r.wake(ctx) {
 				return nil
 			}
 		}
@@ -187,7 +189,7 @@ func (r *Runner) consume(ctx context.Context) error {
 }
 
 // wake moves the feed on by the clock, and reports whether the subscription is still good.
-func (r *Runner) wake() bool {
+func (r *Runner) wake(ctx context.Context) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.source
@@ -204,16 +206,44 @@ func (r *Runner) wake() bool {
 	}
 	// A long sleep means that this process was paused, and has messages to read first.
 	local := time.Now()
-	if slept := local.Sub(s.local); slept < 2*maxSleep {
-		s.now = s.now.Add(slept)
-		// So may one that was behind at its last message, whatever that said was pending.
-		if s.idle = s.caughtUp && local.Sub(s.heard) > min(r.lag, maxLag); s.idle {
-			r.lag = 0
-			r.Feed.SetBehind(false)
-			r.check(r.Feed.Advance(s.now))
-		}
+	slept := local.Sub(s.local)
+	if s.local = local; slept >= 2*maxSleep {
+		r.setTimer(s)
+		return true
 	}
-	s.local = local
+	s.now = s.now.Add(slept)
+	// So may one that was behind at its last message, whatever that said was pending.
+	if quiet := local.Sub(s.heard); quiet > maxLag || s.caughtUp && quiet > r.lag {
+		return r.advanceIfAtEnd(ctx, s)
+	}
+	s.idle = false
+	r.setTimer(s)
+	return true
+}
+
+// advanceIfAtEnd moves the feed on if the broker agrees that we have read all,
+// and reports whether the subscription is still good. It lets go of mu meanwhile.
+func (r *Runner) advanceIfAtEnd(ctx context.Context, s *source) bool {
+	asked, at, probe := s.now, r.position, s.probe
+	r.mu.Unlock()
+	atEnd, err := true, error(nil)
+	if probe.js != nil {
+		atEnd, err = probe.isAtEnd(ctx, at)
+	}
+	r.mu.Lock()
+	if r.source != s || ctx.Err() != nil {
+		return false
+	}
+	if err != nil {
+		r.Feed.Interrupted()
+	}
+	if s.idle = atEnd; !atEnd {
+		r.timer.Reset(probeAgain)
+		return time.Since(s.heard) < maxLag || time.Since(s.confirmed) < maxLag
+	}
+	s.caughtUp, s.confirmed, r.lag = true, time.Now(), 0
+	r.Feed.SetBehind(false)
+	r.check(r.Feed.Advance(asked))
 	r.setTimer(s)
 	return true
 }

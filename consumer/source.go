@@ -33,6 +33,9 @@ type source struct {
 
 	heard, sent time.Time     // the last message's arrival and timestamp
 	lag         time.Duration // and its age then
+
+	probe     probe     // zero without JetStream
+	confirmed time.Time // when it last found us at the end
 }
 
 // age returns how old a message is. It adds up differences, so neither clock need be right.
@@ -187,6 +190,7 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 		return nil, err
 	}
 	info := ordered.CachedInfo()
+	s.probe = probe{js: js, consumer: info.Name, filtered: len(part) > 0}
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -205,14 +209,15 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 		r.Feed.Interrupted() // that one is the message last taken
 	}
 	r.begin(s, info.Created, info.NumPending == 0)
-	return consuming.Stop, nil
+	// Stop waits for any attempt of the library's own to subscribe again.
+	return func() { go consuming.Stop() }, nil
 }
 
 // take handles one message from the stream. The caller holds mu.
 func (r *Runner) take(s *source, m jetstream.Msg, meta *jetstream.MsgMetadata, part part, backlog bool) {
 	last, seq := r.position, meta.Sequence.Stream
 	r.lag = s.age(meta.Timestamp, time.Now())
-	s.caughtUp = meta.NumPending == 0
+	s.caughtUp, s.probe.consumer, s.probe.taken = meta.NumPending == 0, meta.Consumer, meta.Sequence.Consumer
 	switch {
 	case last.Exact && seq == last.Seq && !meta.Timestamp.Equal(last.Time):
 		// The stream lost its end in a power cut, and has used the number again.
