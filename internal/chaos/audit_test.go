@@ -19,6 +19,9 @@ type record struct {
 	usedUS  map[string]int64
 	series  map[string][]int64 // each container's incarnations
 	repeats int
+	// nodeUsedUS is what the node's own counter rose by, from nodeFromUS, by lastTick.
+	nodeFromUS, nodeUsedUS float64
+	lastTick               time.Time
 
 	partial map[schema.Stamp]map[int64]*schema.Message
 }
@@ -80,6 +83,10 @@ func (s *site) apply(r *record, heartbeat *schema.Message, tick map[int64]*schem
 	if its.ticks++; at != len(r.runs)-1 {
 		return // the last words of a killed run, held up in the network
 	}
+	if r.lastTick.IsZero() {
+		r.nodeFromUS = heartbeat.Values.OrZero(schema.CPUUsageUS)
+	}
+	r.nodeUsedUS, r.lastTick = heartbeat.Values.OrZero(schema.CPUUsageUS)-r.nodeFromUS, time.UnixMicro(heartbeat.TimeUS)
 	for seq := first; seq < heartbeat.Seq; seq++ {
 		m := tick[seq]
 		if m.Type == schema.TypeEvent {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -15,7 +16,7 @@ const interval = 200 * time.Millisecond
 
 var (
 	seed       = flag.Uint64("seed", 1, "seed of the faults")
-	faultCount = flag.Int("faults", 18, "faults on each kind of broker")
+	faultCount = flag.Int("faults", stormSize, "faults on each kind of broker")
 )
 
 func TestChaos(t *testing.T) {
@@ -29,7 +30,7 @@ func TestChaos(t *testing.T) {
 }
 
 func runChaos(t *testing.T, s *site) {
-	random := rand.New(rand.NewPCG(*seed, 0)) //nolint:gosec // seeded on purpose
+	random := rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(t.Name()))))) //nolint:gosec // seeded on purpose
 	targets := slices.Clone(s.brokers)
 	var nodes []*node
 	for i := range 2 {
@@ -55,21 +56,24 @@ func runChaos(t *testing.T, s *site) {
 		churning.Go(func() { n.churn(ctx) })
 	}
 	faults := plan(random, *faultCount, targets)
-	inflict(faults)
-	calm()
-	churning.Wait()
 	defer func() {
 		if t.Failed() {
 			t.Logf("seed %d: %q", *seed, faults)
 		}
 	}()
 
-	for _, n := range nodes {
-		n.awaitDelivery()
+	var slowest time.Duration
+	for storm := range slices.Chunk(faults, stormSize) {
+		inflict(storm)
+		over := time.Now()
+		awaitHealth(nodes, readers)
+		slowest = max(slowest, time.Since(over))
 	}
-	end := time.Now()
+	t.Logf("%d faults; all had caught up at most %v after each storm", len(faults), slowest.Round(100*time.Millisecond))
+	calm()
+	churning.Wait()
+	end := awaitHealth(nodes, readers)
 	for _, r := range readers {
-		r.awaitOutput(end)
 		r.stop()
 	}
 	for _, n := range nodes {
@@ -87,6 +91,18 @@ func runChaos(t *testing.T, s *site) {
 		t.Error("no event was put to the test")
 	}
 	for _, r := range readers {
-		r.kind.compare(t, r.output(), r.replay(), r.excuses(faults))
+		r.kind.compare(t, r.path, r.replay(), &outcome{nodes, end, r.excuses(faults)})
 	}
+}
+
+// awaitHealth returns a time by which the nodes had delivered everything, once each consumer is past it.
+func awaitHealth(nodes []*node, readers []*reader) time.Time {
+	for _, n := range nodes {
+		n.awaitDelivery()
+	}
+	delivered := time.Now()
+	for _, r := range readers {
+		r.awaitOutput(delivered)
+	}
+	return delivered
 }

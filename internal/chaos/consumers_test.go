@@ -1,9 +1,11 @@
 package chaos
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,39 +17,45 @@ import (
 // consumerKind is how to run a consumer, and how to judge what it writes.
 type consumerKind struct {
 	program string
-	// args make it write to a file.
-	args func(file string) []string
-	// reached returns the time up to which an output goes.
-	reached func(output string) time.Time
-	compare func(t testing.TB, live, replayed string, e excuses)
+	// args make it write to a path.
+	args func(path string) []string
+	// reached returns the time up to which the output at a path goes.
+	reached func(path string) time.Time
+	compare func(t testing.TB, livePath, replayedPath string, run *outcome)
 }
 
-var consumers = []consumerKind{sharesConsumer}
+var consumers = []consumerKind{sharesConsumer, logConsumer}
+
+// outcome is what happened to a consumer.
+type outcome struct {
+	nodes []*node
+	// end is when all was delivered, and the consumer had caught up.
+	end time.Time
+	excuses
+}
 
 // reader is a running consumer.
 type reader struct {
 	*daemon
 	kind consumerKind
 	site *site
-	file string
+	path string
 }
 
 func (s *site) newReader(kind consumerKind) *reader {
-	file := filepath.Join(s.t.TempDir(), "live")
-	return &reader{daemon: s.client(kind.program, kind.program, kind.args(file)...), kind: kind, site: s, file: file}
-}
-
-func (r *reader) output() string {
-	text, _ := os.ReadFile(r.file) // empty until it is made
-	return string(text)
+	path := filepath.Join(s.t.TempDir(), "output")
+	return &reader{daemon: s.client(kind.program, kind.program, kind.args(path)...), kind: kind, site: s, path: path}
 }
 
 func (r *reader) awaitOutput(after time.Time) {
 	r.t.Helper()
-	lab.Eventually(r.t, r.name+" to catch up", func() bool { return r.kind.reached(r.output()).After(after) })
+	lab.Eventually(r.t, r.name+" to catch up", func() bool {
+		time.Sleep(interval / 2)
+		return r.kind.reached(r.path).After(after)
+	})
 }
 
-// replay returns what the consumer makes of the whole stream, undisturbed.
+// replay returns the path of what the consumer makes of the whole stream, undisturbed.
 func (r *reader) replay() string {
 	again := r.site.newReader(r.kind)
 	again.command = append(again.command, "--since=24h")
@@ -55,7 +63,30 @@ func (r *reader) replay() string {
 	if p := again.process.Load(); p.Wait() != 0 {
 		r.t.Fatalf("the replay failed: %s", p.Stderr())
 	}
-	return again.output()
+	return again.path
+}
+
+func textOf(path string) string {
+	text, _ := os.ReadFile(path) // empty until it is made
+	return string(text)
+}
+
+func lastLine(text string) string {
+	whole := text[:max(0, strings.LastIndexByte(text, '\n'))]
+	return whole[strings.LastIndexByte(whole, '\n')+1:]
+}
+
+// parseLines fails the test for a line that is torn.
+func parseLines[Row any](t testing.TB, text string) (rows []Row) {
+	for line := range strings.Lines(text) {
+		var row Row
+		if err := json.Unmarshal([]byte(line), &row); err != nil || !strings.HasSuffix(line, "\n") {
+			t.Errorf("a torn line: %q", line)
+			continue
+		}
+		rows = append(rows, row)
+	}
+	return rows
 }
 
 type span struct{ from, to time.Time }
@@ -69,8 +100,6 @@ func (all spans) near(t time.Time, margin time.Duration) bool {
 
 // excuses are the times at which a live consumer knew something else than a replay does.
 type excuses struct {
-	// blind is when messages were held up while it took itself for caught up, so that its clock closed ticks.
-	blind spans
 	// settling is after a reconnect or a gap in the stream, when nodes get longer before they are silent.
 	settling spans
 }
@@ -82,10 +111,7 @@ func (r *reader) excuses(faults []*fault) (e excuses) {
 	}
 	for _, f := range faults {
 		onBroker, onReader := slices.Contains(r.site.brokers, f.target), f.target == r.daemon
-		if onBroker || onReader && (f.kind == silenced || f.kind == paused) {
-			e.blind = append(e.blind, span{f.began, f.ended})
-		}
-		if onBroker || onReader && (f.kind == reset || f.lasts == longFault) {
+		if onBroker || onReader && f.kind != killed {
 			e.settling = append(e.settling, span{f.began, f.ended.Add(bus.MaxReconnectDelay + settle)})
 		}
 	}

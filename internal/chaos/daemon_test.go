@@ -20,7 +20,7 @@ type daemon struct {
 	t       testing.TB
 	name    string
 	command []string
-	// links are its ways to the brokers. A broker has none.
+	// links are its ways to the brokers, or a broker's routes to and from the others.
 	links []*proxy
 	// beforeKill, if set, gets a last look at it.
 	beforeKill func()

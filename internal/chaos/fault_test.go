@@ -18,6 +18,8 @@ const (
 )
 
 const (
+	// After so many faults all must recover, or a cluster would spend the whole run without a leader.
+	stormSize   = 10
 	faultsEvery = 500 * time.Millisecond // on average
 	briefFault  = 1500 * time.Millisecond
 	// One fault in longFaultEvery outlasts a connection's pings, and a cluster's election.
@@ -37,7 +39,7 @@ func (f *fault) String() string {
 	return fmt.Sprintf("%s %s of %s for %v", f.began.Format(time.StampMilli), f.kind, f.target.name, f.lasts.Round(time.Millisecond))
 }
 
-// plan deals out faults from shuffled decks of every kind on every target, so that a short run has them all.
+// plan deals out faults from shuffled decks of every kind on every target, so that each comes as often.
 func plan(random *rand.Rand, count int, targets []*daemon) (faults []*fault) {
 	for len(faults) < count {
 		var deck []*fault

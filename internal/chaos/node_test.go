@@ -52,17 +52,24 @@ type killedRun struct {
 	ticks int
 }
 
-func (s *site) newNode(name string, containers int, interval time.Duration, seed uint64, args ...string) *node {
-	n := &node{health: lastingAddress(s.t), interval: interval, random: rand.New(rand.NewPCG(seed, 0))} //nolint:gosec // seeded on purpose
-	n.root = lab.Tree(s.t, lab.Files{
+// nodeAt returns a publisher, not yet started, of a root file system.
+func (s *site) nodeAt(root, name string, interval time.Duration) *node {
+	n := &node{root: root, health: lastingAddress(s.t), interval: interval}
+	n.daemon = s.client(name, "usagebus-publisher", "--node", name, "--rootfs", root, "--interval", interval.String(), "--health", n.health)
+	n.beforeKill = func() { n.ticksAtKill = append(n.ticksAtKill, killedRun{time.Now(), n.ticks()}) }
+	return n
+}
+
+func (s *site) newNode(name string, containers int, interval time.Duration, seed uint64) *node {
+	root := lab.Tree(s.t, lab.Files{
 		bootFile:                           "first\n",
 		"proc/meminfo":                     "MemTotal: 16777216 kB\nMemAvailable: 8388608 kB\n",
 		"sys/devices/system/cpu/online":    fmt.Sprintf("0-%d\n", nodeCPUs-1),
 		"sys/fs/cgroup/cgroup.controllers": "cpu memory pids\n",
 		"sys/fs/cgroup/docker/":            "",
 	})
-	n.daemon = s.client(name, "usagebus-publisher", append(args, "--node", name, "--rootfs", n.root, "--interval", interval.String(), "--health", n.health)...)
-	n.beforeKill = func() { n.ticksAtKill = append(n.ticksAtKill, killedRun{time.Now(), n.ticks()}) }
+	n := s.nodeAt(root, name, interval)
+	n.random = rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // seeded on purpose
 	for range containers {
 		n.add()
 	}

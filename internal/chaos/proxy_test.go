@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// proxy is one client's way to one broker, over loopback.
+// proxy is one program's way to one broker, over loopback.
 type proxy struct {
 	listener net.Listener
 	target   string
@@ -19,11 +19,13 @@ type proxy struct {
 	mu   sync.Mutex
 	up   context.Context //nolint:containedctx // its end resets the connections
 	drop context.CancelFunc
+	// cuts counts the resets in force, as either end of a route may have one.
+	cuts int
 }
 
 func newProxy(t testing.TB, target string) *proxy {
 	p := &proxy{listener: must(net.Listen("tcp", "127.0.0.1:0")), target: target}
-	p.admit()
+	p.up, p.drop = context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		_ = p.listener.Close()
 		p.reset()
@@ -44,13 +46,16 @@ func newProxy(t testing.TB, target string) *proxy {
 func (p *proxy) reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	p.cuts++
 	p.drop()
 }
 
 func (p *proxy) admit() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.up, p.drop = context.WithCancel(context.Background())
+	if p.cuts--; p.cuts == 0 {
+		p.up, p.drop = context.WithCancel(context.Background())
+	}
 }
 
 func (p *proxy) serve(client net.Conn) {

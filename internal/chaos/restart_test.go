@@ -9,7 +9,6 @@ import (
 
 func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
 	skipIfShort(t)
-	const hourUS = 3600e6
 	for name, restart := range map[string]func(*node, *container){
 		"a reboot": func(n *node, c *container) {
 			n.kill()
@@ -21,7 +20,7 @@ func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
 		"a reboot with a higher counter": func(n *node, c *container) {
 			n.kill()
 			lab.Write(n.t, n.root, lab.Files{bootFile: "second\n"})
-			c.setUsed(3 * hourUS)
+			c.setUsed(3 * usPerHour)
 			n.start()
 		},
 		"a counter that is reset": func(_ *node, c *container) { c.setUsed(0) },
@@ -31,7 +30,7 @@ func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
 			s := embeddedServer(t)
 			n, r := s.newNode("node", 1, interval, 1), s.newReader(sharesConsumer)
 			c := n.all[0]
-			c.setUsed(hourUS)
+			c.setUsed(usPerHour)
 			n.start()
 			r.start()
 			r.awaitOutput(time.Now())
@@ -44,7 +43,7 @@ func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
 			r.stop()
 
 			var coresAfter float64
-			for us, rows := range parseShares(t, r.output()) {
+			for us, rows := range parseShares(t, r.path) {
 				cores := rows[c.id].CPUCores
 				if cores < 0 || cores > nodeCPUs {
 					t.Errorf("a rate of %v cores", cores)
@@ -54,7 +53,7 @@ func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
 				}
 			}
 			if coresAfter == 0 {
-				t.Errorf("no CPU is counted afterwards:\n%s", r.output())
+				t.Errorf("no CPU is counted afterwards:\n%s", textOf(r.path))
 			}
 			if series := s.read()[n.name].series[c.id]; len(series) != 2 {
 				t.Errorf("the container has the incarnations %v, want two", series)

@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -19,11 +18,9 @@ var sharesConsumer = consumerKind{
 	args: func(file string) []string {
 		return []string{"--format=jsonl", "--interval", sharesInterval.String(), "--out", file}
 	},
-	reached: func(output string) time.Time {
+	reached: func(file string) time.Time {
 		var last share
-		if lines := strings.Split(output, "\n"); len(lines) > 1 {
-			_ = json.Unmarshal([]byte(lines[len(lines)-2]), &last) // parseShares reports a bad line
-		}
+		_ = json.Unmarshal([]byte(lastLine(textOf(file))), &last) // parseShares reports a bad line
 		return time.UnixMicro(last.TimeUS)
 	},
 	compare: compareShares,
@@ -40,18 +37,13 @@ type share struct {
 
 // parseShares returns the rows by time and tenant, less their tick numbers.
 // It fails the test for a line that is torn, repeated or out of order.
-func parseShares(t testing.TB, output string) map[int64]map[string]share {
+func parseShares(t testing.TB, file string) map[int64]map[string]share {
 	ticks := map[int64]map[string]share{}
 	previous := share{Tick: -1}
-	for line := range strings.Lines(output) {
-		var row share
-		if err := json.Unmarshal([]byte(line), &row); err != nil || !strings.HasSuffix(line, "\n") {
-			t.Errorf("a torn line: %q", line)
-			continue
-		}
+	for _, row := range parseLines[share](t, textOf(file)) {
 		_, repeated := ticks[row.TimeUS][row.Tenant]
 		if repeated || row.Tick < previous.Tick || row.TimeUS < previous.TimeUS || (row.Tick == previous.Tick) != (row.TimeUS == previous.TimeUS) {
-			t.Errorf("after tick %d at %d, a line is repeated or out of order: %s", previous.Tick, previous.TimeUS, line)
+			t.Errorf("after tick %d at %d, a line is repeated or out of order: %+v", previous.Tick, previous.TimeUS, row)
 		}
 		if ticks[row.TimeUS] == nil {
 			ticks[row.TimeUS] = map[string]share{}
@@ -62,10 +54,10 @@ func parseShares(t testing.TB, output string) map[int64]map[string]share {
 	return ticks
 }
 
-func compareShares(t testing.TB, liveOutput, replayedOutput string, e excuses) {
-	live, replayed := parseShares(t, liveOutput), parseShares(t, replayedOutput)
+func compareShares(t testing.TB, liveFile, replayedFile string, e *outcome) {
+	live, replayed := parseShares(t, liveFile), parseShares(t, replayedFile)
 	times := slices.Sorted(maps.Keys(live))
-	var same, settling, blind int
+	var same, settling int
 	for us := times[0]; us <= times[len(times)-1]; us += sharesInterval.Microseconds() {
 		at := time.UnixMicro(us)
 		switch {
@@ -73,13 +65,11 @@ func compareShares(t testing.TB, liveOutput, replayedOutput string, e excuses) {
 			same += min(1, len(live[us]))
 		case e.settling.near(at, sharesInterval) && sameUse(live[us], replayed[us]):
 			settling++
-		case e.blind.near(at, 2*sharesInterval):
-			blind++
 		default:
 			t.Errorf("at %s the live shares have %d rows, and differ from the replay's %d", at.Format(time.StampMilli), len(live[us]), len(replayed[us]))
 		}
 	}
-	if t.Logf("shares: %d ticks equal the replay's, %d differ in which nodes are silent, and %d were closed blind", same, settling, blind); same == 0 {
+	if t.Logf("shares: %d ticks equal the replay's, and %d differ in which nodes are silent", same, settling); same == 0 {
 		t.Error("no tick equals the replay's")
 	}
 }

@@ -67,15 +67,28 @@ func debianServer(t testing.TB) *site {
 func cluster(t testing.TB) *site {
 	s := &site{t: t}
 	routes := []string{lastingAddress(t), lastingAddress(t), lastingAddress(t)}
+	links, urls := make([][]*proxy, len(routes)), make([][]string, len(routes))
+	for from := range routes {
+		for to, route := range routes {
+			if from != to {
+				link := newProxy(t, route)
+				links[from], links[to] = append(links[from], link), append(links[to], link)
+				urls[from] = append(urls[from], fmt.Sprintf(`"nats://%s"`, link.listener.Addr()))
+			}
+		}
+	}
+	// Servers advertise this to each other, and nothing to clients, so no one learns a way round the proxies.
+	deadEnd := newProxy(t, routes[0])
+	deadEnd.reset()
 	for i, route := range routes {
 		address, dir := lastingAddress(t), t.TempDir()
-		// With no_advertise, clients cannot learn a way round their proxies.
 		lab.Write(t, dir, lab.Files{"nats.conf": fmt.Sprintf(`server_name: s%d
 listen: %q
 jetstream {store_dir: %q, max_file_store: 1TB}
-cluster {name: chaos, listen: %q, no_advertise: true, routes: ["nats://%s"]}
-`, i, address, dir, route, strings.Join(routes, `", "nats://`))})
+cluster {name: chaos, listen: %q, advertise: %q, no_advertise: true, routes: [%s]}
+`, i, address, dir, route, deadEnd.listener.Addr(), strings.Join(urls[i], ", "))})
 		s.addBroker(address, "Server is ready", must(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
+		s.brokers[i].links = links[i]
 	}
 	return s
 }
