@@ -10,6 +10,7 @@ type commands struct {
 	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`
 	Web    webCommand    `cmd:"" help:"Serve a live page of the fleet, and /metrics for Prometheus."`
 	Run    runCommand    `cmd:"" help:"Run a command as a workload of its own, with limits, and say what it used."`
+	Report reportCommand `cmd:"" help:"Say who used what, or what they should have asked for, from the usage log."`
 	Doctor doctorCommand `cmd:"" help:"Say what this node can measure, check the broker, and explain a workload's memory."`
 }
 

@@ -108,14 +108,15 @@ func (q *Quantiles) UnmarshalBinary(data []byte) error {
 
 // MergeBinary adds what MarshalBinary wrote. It is quicker than reading and merging.
 func (q *Quantiles) MergeBinary(data []byte) error {
-	if err := checkBins(data); err != nil {
+	if err := CheckBinary(data); err != nil {
 		return fmt.Errorf("not a sketch: %w", err)
 	}
 	return q.settle().DecodeAndMergeWith(data)
 }
 
-// checkBins keeps a damaged sketch from the library, which would allocate up to any bin that it names.
-func checkBins(data []byte) error {
+// CheckBinary says whether MergeBinary would take some data. It keeps a damaged
+// sketch from the library, which would allocate up to any bin that it names.
+func CheckBinary(data []byte) error {
 	flag, err := encoding.DecodeFlag(&data)
 	if err == nil && flag == encoding.FlagZeroCountVarFloat {
 		if _, err = encoding.DecodeVarfloat64(&data); err == nil {

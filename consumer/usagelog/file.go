@@ -2,6 +2,8 @@ package usagelog
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"time"
@@ -57,4 +59,22 @@ func ParseName(name string) (f File, compressed, ok bool) {
 	start, err := time.Parse(time.DateOnly, parts[1])
 	part, _ := strconv.Atoi(parts[3])
 	return File{Day: start.UTC(), Kind: Kind(parts[2]), Part: part}, parts[4] != "", err == nil
+}
+
+// Stored is a file as it lies in a folder. One that is being compressed may lie there twice.
+type Stored struct {
+	File
+	Path       string
+	Compressed bool
+}
+
+// List returns the log's files in a folder, in the order of their names.
+func List(dir string) (files []Stored, err error) {
+	entries, err := os.ReadDir(dir)
+	for _, entry := range entries {
+		if file, compressed, ok := ParseName(entry.Name()); ok {
+			files = append(files, Stored{file, filepath.Join(dir, entry.Name()), compressed})
+		}
+	}
+	return files, err
 }

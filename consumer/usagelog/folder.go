@@ -3,16 +3,12 @@ package usagelog
 import (
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/google/renameio/v2"
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/when"
@@ -57,19 +53,8 @@ func OpenFolder(dir string, retention Retention, outputs *output.Set) (*Folder, 
 // HasRecords reports whether a folder holds any of a log's files.
 func HasRecords(dir string) bool { return len(list(dir)) > 0 }
 
-type listed struct {
-	File
-	path       string
-	compressed bool
-}
-
-func list(dir string) (files []listed) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if file, compressed, ok := ParseName(entry.Name()); ok {
-			files = append(files, listed{file, filepath.Join(dir, entry.Name()), compressed})
-		}
-	}
+func list(dir string) []Stored {
+	files, _ := List(dir) // writing will say what is wrong
 	return files
 }
 
@@ -91,7 +76,7 @@ func (f *Folder) lastPart(file File) string {
 		if found.Day != file.Day || found.Kind != file.Kind {
 			continue
 		}
-		if found.compressed || f.closed[found.path] {
+		if found.Compressed || f.closed[found.Path] {
 			found.Part++
 		}
 		file.Part = max(file.Part, found.Part)
@@ -109,11 +94,11 @@ func (f *Folder) Tidy(now time.Time, isOver func(day time.Time) bool) (err error
 	age := func(start time.Time) time.Duration { return min(now.Sub(start), time.Since(start)) - day }
 	for _, file := range list(f.dir) {
 		switch {
-		case file.compressed && f.keep > 0 && age(file.Day) > f.keep:
-			err = errors.Join(err, os.Remove(file.path))
-		case file.compressed: // a crash may have left the original
-			_ = os.Remove(strings.TrimSuffix(file.path, CompressedSuffix))
-		case isOver(file.Day) && !f.closed[file.path]:
+		case file.Compressed && f.keep > 0 && age(file.Day) > f.keep:
+			err = errors.Join(err, os.Remove(file.Path))
+		case file.Compressed: // a crash may have left the original
+			_ = os.Remove(strings.TrimSuffix(file.Path, CompressedSuffix))
+		case isOver(file.Day) && !f.closed[file.Path]:
 			err = errors.Join(err, f.retire(file))
 		}
 	}
@@ -124,50 +109,28 @@ func (f *Folder) Tidy(now time.Time, isOver func(day time.Time) bool) (err error
 }
 
 // retire has a file compressed once a checkpoint covers it, so that its lines are never made again.
-func (f *Folder) retire(file listed) error {
-	if _, err := os.Stat(file.path + CompressedSuffix); err == nil {
+func (f *Folder) retire(file Stored) error {
+	if _, err := os.Stat(file.Path + CompressedSuffix); err == nil {
 		return nil
 	}
-	out, err := f.outputs.Open(file.path, "")
+	out, err := f.outputs.Open(file.Path, "")
 	if err != nil {
 		return err
 	}
 	out.Retire(func() {
-		if key := (File{Day: file.Day, Kind: file.Kind}); f.open[key] == file.path {
+		if key := (File{Day: file.Day, Kind: file.Kind}); f.open[key] == file.Path {
 			delete(f.open, key)
 		}
-		f.closed[file.path] = true
+		f.closed[file.Path] = true
 		f.compressing.Go(func() {
 			f.oneAtATime.Lock()
 			defer f.oneAtATime.Unlock()
-			if err := compress(file.path); err != nil {
+			if err := compress(file.Path); err != nil {
 				slog.Warn("cannot compress a closed day; it stays as it is until the next start", "error", err)
 			}
 		})
 	})
 	return nil
-}
-
-func compress(path string) error {
-	plain, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer plain.Close()
-	packed, err := renameio.NewPendingFile(path+CompressedSuffix, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o600))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = packed.Cleanup() }()
-	packer := gzip.NewWriter(packed)
-	_, err = io.Copy(packer, plain)
-	if err = errors.Join(err, packer.Close()); err == nil {
-		err = packed.CloseAtomicallyReplace()
-	}
-	if err == nil {
-		_ = os.Remove(path) // if not now, then when the folder is next tidied
-	}
-	return err
 }
 
 // Wait returns when the files that have been closed are compressed.

@@ -1,7 +1,6 @@
 package usagelog
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -44,7 +43,7 @@ type period struct {
 	StartUS int64 `msgpack:"start_us"`
 	EndUS   int64 `msgpack:"end_us"`
 	// Batch names the records that it will be written as.
-	Batch string `msgpack:"batch"`
+	Batch Batch `msgpack:"batch"`
 }
 
 type seriesKey struct {
@@ -92,7 +91,7 @@ func (l *Machine) enter(n *node, t *history.Tick, window period) {
 		if n.Open[at].EndUS == 0 {
 			n.Opened++
 			n.Open[at] = wanted[at]
-			n.Open[at].Batch = schema.ShortHash(fmt.Sprint(n.Name, t.Heartbeat.Run)) + fmt.Sprintf("-%x-%x", t.Heartbeat.Seq, n.Opened)
+			n.Open[at].Batch = newBatch(t.Heartbeat, n.Opened)
 		}
 	}
 }

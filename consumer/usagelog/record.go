@@ -92,14 +92,11 @@ func (l *Machine) writePeriod(n *node, s *series, at level) {
 	open, u := n.Open[at], s.Usage[at]
 	b := l.begin(kindOf[at], open.StartUS)
 	b.text("type", string(kindOf[at]))
+	head := Head{StartUS: open.StartUS, EndUS: open.EndUS, DayBatch: n.Open[days].Batch}
 	if at < days {
-		b.text("into", n.Open[at+1].Batch)
+		head.HourBatch = n.Open[hours].Batch
 	}
-	if at > windows {
-		b.text("batch", open.Batch)
-	}
-	b.number(float64(open.StartUS), "start_us")
-	b.number(float64(open.EndUS), "end_us")
+	b.head(head)
 	b.who(n, s)
 	b.number(float64(u.FirstUS), "first_us")
 	b.number(float64(u.LastUS), "last_us")

@@ -38,7 +38,8 @@ type record struct {
 	V                    int
 	Type, Scope, ID      string
 	Tenant, Event        string
-	Into, Batch          string
+	HourBatch            string  `json:"hour_batch"`
+	DayBatch             string  `json:"day_batch"`
 	StartUS              int64   `json:"start_us"`
 	CPU                  float64 `json:"cpu_usage_us"`
 	Seconds              float64
@@ -166,7 +167,7 @@ func TestWindowsHoldWhatRose(t *testing.T) {
 		}
 	}
 	hours, windows := l.records(usagelog.Hour, ""), l.records(usagelog.Window, "")
-	if hour := hours[len(hours)-1]; windows[len(windows)-1].Into != hour.Batch || hour.Into != l.records(usagelog.Day, "")[0].Batch {
+	if hour := hours[len(hours)-1]; windows[len(windows)-1].HourBatch != hour.HourBatch || hour.DayBatch != l.records(usagelog.Day, "")[0].DayBatch {
 		t.Errorf("the batches do not chain: %+v", hour)
 	}
 }

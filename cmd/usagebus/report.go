@@ -1,0 +1,117 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/usagebus/usagebus/consumer/tenants"
+	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/report"
+	"github.com/usagebus/usagebus/internal/when"
+)
+
+const (
+	// progressAfter keeps a quick report from showing a bar.
+	progressAfter = 500 * time.Millisecond
+	// progressLineEvery is how often progress is told where there is no terminal.
+	progressLineEvery = 5 * time.Second
+)
+
+type reportCommand struct {
+	Kind    string             `arg:"" default:"usage" enum:"usage,rightsize" help:"usage (the default), or rightsize to suggest a CPU and a memory size for each workload."`
+	Dir     string             `type:"path" placeholder:"DIR" help:"Folder of the log (usage in the data folder)."`
+	Period  when.Flags         `embed:""`
+	By      []report.Dimension `placeholder:"KEY" help:"What tells rows apart: any of tenant, group, name, node and runtime (tenant; for rightsize tenant,name)."`
+	Format  report.Format      `default:"table" enum:"table,csv,json" help:"table, csv or json."`
+	Tenants tenants.Flag       `embed:""`
+
+	Per      report.Per `group:"For usage" placeholder:"PERIOD" help:"Give each hour, day or month of --tz its own rows."`
+	CPUPrice float64    `group:"For usage" name:"cpu-price" placeholder:"PRICE" help:"Price of a core-hour. A price adds the cost column."`
+	MemPrice float64    `group:"For usage" placeholder:"PRICE" help:"Price of a GiB-hour."`
+	Basis    string     `group:"For usage" default:"usage" enum:"usage,allocation" help:"What is priced: usage, or allocation (and usage where a workload has none)."`
+	Headroom float64    `group:"For rightsize" default:"15" placeholder:"PERCENT" help:"Percent to add to what was used (${default})."`
+
+	Bus bus.Flags `embed:""`
+}
+
+func (*reportCommand) Help() string {
+	return cli.Examples(`
+		# Each tenant's last week
+		usagebus report --since 7d
+		# A month's bill, day by day
+		usagebus report --since 2027-01 --until 2027-02 --per day --cpu-price 0.03 --mem-price 0.004 --format csv
+		# What each workload should ask for
+		usagebus report rightsize --since 14d`)
+}
+
+type printable interface {
+	Write(io.Writer, report.Format) error
+	Notes() []string
+	Err() error
+}
+
+func (c *reportCommand) Run(ctx context.Context) (err error) {
+	q := report.Query{
+		Dir: cmp.Or(c.Dir, filepath.Join(c.Bus.DataDir.DataDir, usagelog.DefaultDir)), By: c.By, Per: c.Per, Headroom: c.Headroom / 100,
+		Prices: report.Prices{CoreHour: c.CPUPrice, GiBHour: c.MemPrice, OfAllocation: c.Basis == "allocation"},
+	}
+	if q.Period, err = c.Period.Period(time.Now()); err != nil {
+		return err
+	}
+	if q.Tenants, err = c.Tenants.Load(); err != nil {
+		return err
+	}
+	progress := reportProgress{began: time.Now(), onTerminal: term.IsTerminal(int(os.Stderr.Fd()))}
+	q.Progress = progress.show
+	var result printable
+	if c.Kind == "rightsize" {
+		result, err = report.Rightsize(ctx, q)
+	} else {
+		result, err = report.Run(ctx, q)
+	}
+	if progress.bar != nil {
+		_ = progress.bar.Clear() // only a display
+	}
+	if err == nil {
+		err = result.Write(os.Stdout, c.Format)
+	}
+	if err != nil {
+		return err
+	}
+	if c.Format != report.Table {
+		for _, note := range result.Notes() {
+			fmt.Fprintln(os.Stderr, note)
+		}
+	}
+	return result.Err()
+}
+
+type reportProgress struct {
+	began      time.Time
+	onTerminal bool
+	bar        *progressbar.ProgressBar
+	lines      int
+}
+
+func (p *reportProgress) show(done, total int64) {
+	switch waited := time.Since(p.began); {
+	case p.bar != nil:
+		_ = p.bar.Set64(done) // only a display
+	case p.onTerminal && waited > progressAfter:
+		p.bar = progressbar.NewOptions64(total+1, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetPredictTime(false),
+			progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionSetDescription("reading the log"))
+	case int(waited/progressLineEvery) > p.lines:
+		p.lines = int(waited / progressLineEvery)
+		fmt.Fprintf(os.Stderr, "reading the log: %d%%\n", 100*done/max(total, 1))
+	}
+}

@@ -1,0 +1,123 @@
+package usagelog
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/google/renameio/v2"
+	"github.com/klauspost/compress/gzip"
+)
+
+// A closed file is a row of gzip members, called blocks, which any gzip reader
+// takes for one stream. Each holds whole lines and has an index in its header's
+// extra field. So a reader skips what it does not need, and damage ends with its block.
+const (
+	// blockBytes is the most text in a block, and so the longest line.
+	blockBytes = 1 << 20
+	// maxHeads keeps an index within the 64 KiB of an extra field.
+	maxHeads = 1000
+	// indexID is the id of the extra field's subfield, and changes with its layout.
+	indexID = "U1"
+	// extraAt is where the extra field begins in a gzip member.
+	extraAt = 12
+)
+
+type index struct {
+	size, lines uint32 // size is of the whole member
+	// heads span all of the block's lines, with one for each hourly batch. There are none if a line has no head.
+	heads []Head
+}
+
+// nextBlock returns the index of the block that a text begins with, and its length.
+func nextBlock(text []byte) (x index, length int) {
+	var heads peeker
+	isIndexed := true
+	for line := range bytes.Lines(text) {
+		if length > 0 && (line[len(line)-1] != '\n' || len(x.heads) == maxHeads) {
+			break
+		}
+		length, x.lines = length+len(line), x.lines+1
+		head, ok := heads.peek(line)
+		if isIndexed = isIndexed && ok; !isIndexed {
+			x.heads = nil
+		} else if i := slices.IndexFunc(x.heads, func(h Head) bool { return h.HourBatch == head.HourBatch && h.DayBatch == head.DayBatch }); i >= 0 {
+			x.heads[i].StartUS, x.heads[i].EndUS = min(x.heads[i].StartUS, head.StartUS), max(x.heads[i].EndUS, head.EndUS)
+		} else {
+			x.heads = append(x.heads, head)
+		}
+	}
+	return x, length
+}
+
+// extra is the subfield's id and length, a checksum of the rest, the size, the lines and the heads.
+func (x index) extra() []byte {
+	order := binary.LittleEndian
+	body, _ := binary.Append(order.AppendUint32(order.AppendUint32(nil, x.size), x.lines), order, x.heads) // all sizes are fixed
+	extra := order.AppendUint16([]byte(indexID), uint16(4+len(body)))
+	return append(order.AppendUint32(extra, crc32.ChecksumIEEE(body)), body...)
+}
+
+func parseIndex(extra []byte) (x index, ok bool) {
+	order := binary.LittleEndian
+	if len(extra) < 16 || string(extra[:2]) != indexID || order.Uint32(extra[4:]) != crc32.ChecksumIEEE(extra[8:]) {
+		return x, false
+	}
+	x = index{size: order.Uint32(extra[8:]), lines: order.Uint32(extra[12:]), heads: make([]Head, len(extra[16:])/headSize)}
+	_, err := binary.Decode(extra[16:], order, x.heads)
+	return x, err == nil && x.size > 0
+}
+
+func writeBlocks(out io.Writer, plain io.Reader) error {
+	in := bufio.NewReaderSize(plain, blockBytes)
+	var member bytes.Buffer
+	packer := gzip.NewWriter(nil)
+	for isFirst := true; ; isFirst = false {
+		text, err := in.Peek(blockBytes)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if len(text) == 0 && !isFirst {
+			return nil
+		}
+		x, length := nextBlock(text)
+		member.Reset()
+		packer.Reset(&member)
+		packer.Extra = x.extra()
+		_, _ = packer.Write(text[:length]) // a buffer has no errors
+		_ = packer.Close()
+		x.size = uint32(member.Len())
+		copy(member.Bytes()[extraAt:], x.extra())
+		if _, err := member.WriteTo(out); err != nil {
+			return err
+		}
+		_, _ = in.Discard(length) // it was peeked at
+	}
+}
+
+// compress replaces a file with its compressed form, and is safe against a crash at any point.
+func compress(path string) error {
+	plain, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer plain.Close()
+	packed, err := renameio.NewPendingFile(path+CompressedSuffix, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = packed.Cleanup() }()
+	if err = writeBlocks(packed, plain); err == nil {
+		err = packed.CloseAtomicallyReplace()
+	}
+	if err == nil {
+		_ = os.Remove(path) // if not now, then when the folder is next tidied
+	}
+	return err
+}

@@ -1,0 +1,256 @@
+package usagelog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/valyala/fastjson"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Record is what reports need of a window, a roll-up or a rename.
+type Record struct {
+	Head
+	*Who
+	// FirstUS and LastUS bound the part of the period that it covers. A rename has its time in both.
+	FirstUS, LastUS int64
+	Figures
+	// The sketches are in base64.
+	CPUSketch, MemSketch []byte
+}
+
+// Who is a node, or a workload on one. Records that follow each other mostly share it.
+type Who struct {
+	Node     string
+	IsNode   bool
+	Workload schema.Workload
+}
+
+// Figure is one of a record's numbers. docs/log.md says what each means.
+type Figure uint8
+
+// The figures.
+const (
+	Seconds Figure = iota
+	UnobservedSeconds
+	CPUUsageUS
+	CPUPeriods
+	CPUThrottledPeriods
+	CPUCoresMax
+	CPUAllocCores
+	CPUAllocCoreSeconds
+	CPUUnallocCoreSeconds
+	MemByteSeconds
+	MemWorkingSetMax
+	MemWorkingSetPeak
+	MemPeakBytes
+	MemAllocBytes
+	MemAllocByteSeconds
+	MemUnallocByteSeconds
+	IOReadBytes
+	IOWriteBytes
+	NetRxBytes
+	NetTxBytes
+	OOMKills
+	figures
+)
+
+var figureNames = [figures]string{
+	Seconds: "seconds", UnobservedSeconds: "unobserved_seconds",
+	CPUUsageUS: "cpu_usage_us", CPUPeriods: "cpu_periods", CPUThrottledPeriods: "cpu_throttled_periods", CPUCoresMax: "cpu_cores_max",
+	CPUAllocCores: "cpu_alloc_cores", CPUAllocCoreSeconds: "cpu_alloc_core_seconds", CPUUnallocCoreSeconds: "cpu_unalloc_core_seconds",
+	MemByteSeconds: "mem_byte_seconds", MemWorkingSetMax: "mem_working_set_bytes_max", MemWorkingSetPeak: "mem_working_set_peak_bytes",
+	MemPeakBytes: "mem_peak_bytes", MemAllocBytes: "mem_alloc_bytes", MemAllocByteSeconds: "mem_alloc_byte_seconds", MemUnallocByteSeconds: "mem_unalloc_byte_seconds",
+	IOReadBytes: "io_read_bytes", IOWriteBytes: "io_write_bytes", NetRxBytes: "net_rx_bytes", NetTxBytes: "net_tx_bytes", OOMKills: "oom_kills",
+}
+
+var figureNamed = func() map[string]Figure {
+	named := map[string]Figure{}
+	for figure, name := range figureNames {
+		named[name] = Figure(figure)
+	}
+	return named
+}()
+
+func (f Figure) String() string { return figureNames[f] }
+
+// Figures are a record's numbers, each of them present or absent.
+type Figures struct {
+	values [figures]float64
+	known  uint32
+}
+
+// Get returns a figure, and whether it is present.
+func (f *Figures) Get(figure Figure) (float64, bool) {
+	return f.values[figure], f.known&(1<<figure) != 0
+}
+
+// OrZero returns a figure, or 0 when it is absent.
+func (f *Figures) OrZero(figure Figure) float64 { return f.values[figure] }
+
+const (
+	// maxFigure is far above any real one, and keeps sums finite.
+	maxFigure = 1e30
+	// maxKnown bounds the workloads that a decoder remembers.
+	maxKnown = 50_000
+)
+
+// The keys that make a [Who].
+const (
+	whoScope = iota
+	whoNode
+	whoID
+	whoName
+	whoTenant
+	whoRuntime
+	whoGroup
+	whoTexts
+)
+
+type decoder struct {
+	parser fastjson.Parser
+	known  map[string]*Who
+	key    []byte
+
+	// Of the line in hand.
+	record      Record
+	version     int64
+	kind        []byte
+	texts       [whoTexts][]byte
+	incarnation int64
+	labels      *fastjson.Object
+	err         error
+}
+
+func (d *decoder) isJSON(line []byte) bool {
+	_, err := d.parser.ParseBytes(line)
+	return err == nil
+}
+
+// decode returns a record that lasts until the next call.
+func (d *decoder) decode(line []byte, in File) (*Record, error) {
+	value, err := d.parser.ParseBytes(line)
+	if err != nil || value.Type() != fastjson.TypeObject {
+		return nil, errors.New("the line is not a JSON object")
+	}
+	*d = decoder{parser: d.parser, known: d.known, key: d.key}
+	value.GetObject().Visit(d.field)
+	r, dayUS := &d.record, in.Day.UnixMicro()
+	switch {
+	case d.version > FormatVersion:
+		return nil, fmt.Errorf("the record is of format %d, and this usagebus reads %d", d.version, FormatVersion)
+	case d.err != nil:
+		return nil, d.err
+	case d.version != FormatVersion || string(d.kind) != string(in.Kind) || len(d.texts[whoNode]) == 0:
+		return nil, fmt.Errorf("the line is not a %s record", in.Kind)
+	case in.Kind != Rename && (r.StartUS < dayUS || r.EndUS <= r.StartUS || r.EndUS > dayUS+day.Microseconds() || r.FirstUS == 0 || r.LastUS == 0):
+		return nil, errors.New("the record's times are missing, or not of the file's day")
+	case in.Kind != Rename:
+		r.FirstUS = min(max(r.FirstUS, r.StartUS), r.EndUS)
+		r.LastUS = min(max(r.LastUS, r.FirstUS), r.EndUS)
+	}
+	r.Who = d.who()
+	return r, nil
+}
+
+func (d *decoder) field(key []byte, value *fastjson.Value) {
+	var err error
+	switch r := &d.record; string(key) {
+	case "v":
+		d.version, err = value.Int64()
+	case "type":
+		d.kind, err = value.StringBytes()
+	case "day_batch":
+		r.DayBatch, err = batchIn(value)
+	case "hour_batch":
+		r.HourBatch, err = batchIn(value)
+	case "start_us":
+		r.StartUS, err = value.Int64()
+	case "end_us":
+		r.EndUS, err = value.Int64()
+	case "first_us":
+		r.FirstUS, err = value.Int64()
+	case "last_us":
+		r.LastUS, err = value.Int64()
+	case "time_us":
+		r.FirstUS, err = value.Int64()
+		r.LastUS = r.FirstUS
+	case "scope":
+		d.texts[whoScope], err = value.StringBytes()
+	case "node":
+		d.texts[whoNode], err = value.StringBytes()
+	case "id":
+		d.texts[whoID], err = value.StringBytes()
+	case "name":
+		d.texts[whoName], err = value.StringBytes()
+	case "tenant":
+		d.texts[whoTenant], err = value.StringBytes()
+	case "runtime":
+		d.texts[whoRuntime], err = value.StringBytes()
+	case "group":
+		d.texts[whoGroup], err = value.StringBytes()
+	case "incarnation":
+		d.incarnation, err = value.Int64()
+	case "labels":
+		d.labels, err = value.Object()
+	case "cpu_cores_sketch":
+		r.CPUSketch, err = value.StringBytes()
+	case "mem_working_set_bytes_sketch":
+		r.MemSketch, err = value.StringBytes()
+	default:
+		if figure, isRead := figureNamed[string(key)]; isRead {
+			err = r.set(figure, value)
+		}
+	}
+	if err != nil {
+		d.err = fmt.Errorf("the record's %s is not valid", key)
+	}
+}
+
+var errRange = errors.New("out of range")
+
+func (f *Figures) set(figure Figure, value *fastjson.Value) error {
+	number, err := value.Float64()
+	if err == nil && !(number >= 0 && number < maxFigure) {
+		return errRange
+	}
+	f.values[figure], f.known = number, f.known|1<<figure
+	return err
+}
+
+func batchIn(value *fastjson.Value) (Batch, error) {
+	if batch, ok := parseBatch(value.GetStringBytes()); ok {
+		return batch, nil
+	}
+	return Batch{}, errRange
+}
+
+// who allocates only for one that it has not met.
+func (d *decoder) who() *Who {
+	d.key = binary.AppendVarint(d.key[:0], d.incarnation)
+	part := func(text []byte) { d.key = append(binary.AppendUvarint(d.key, uint64(len(text))), text...) }
+	for _, text := range d.texts {
+		part(text)
+	}
+	d.labels.Visit(func(key []byte, value *fastjson.Value) {
+		part(key)
+		part(value.GetStringBytes())
+	})
+	if who := d.known[string(d.key)]; who != nil {
+		return who
+	}
+	text := func(i int) string { return string(d.texts[i]) }
+	who := &Who{Node: text(whoNode), IsNode: text(whoScope) == string(schema.TypeNode), Workload: schema.Workload{
+		ID: text(whoID), Incarnation: d.incarnation, Name: text(whoName), Tenant: text(whoTenant), Runtime: text(whoRuntime), Group: text(whoGroup),
+	}}
+	d.labels.Visit(func(key []byte, value *fastjson.Value) {
+		who.Workload.Labels = append(who.Workload.Labels, schema.Label{Key: string(key), Value: string(value.GetStringBytes())})
+	})
+	if d.known == nil || len(d.known) == maxKnown {
+		d.known = map[string]*Who{}
+	}
+	d.known[string(d.key)] = who
+	return who
+}

@@ -1,0 +1,195 @@
+package usagelog
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/klauspost/compress/gzip"
+)
+
+// Damage is a line, a run of lines or a file that could not be read.
+type Damage struct {
+	Path string
+	Line int // the first, or 0 for the whole file
+	Err  error
+}
+
+func (d Damage) Error() string {
+	if d.Line == 0 {
+		return fmt.Sprintf("%s: %v", d.Path, d.Err)
+	}
+	return fmt.Sprintf("%s:%d: %v", d.Path, d.Line, d.Err)
+}
+
+// Reader reads the windows, roll-ups and renames of a log, which may be running.
+// One goroutine may use it for any number of files.
+type Reader struct {
+	// Wants says whether records are needed. It is also asked about several at once,
+	// with a head that spans them all. If it is nil, all are.
+	Wants func(Head) bool
+	// Take is lent each record. Its error marks the line as damaged.
+	Take    func(*Record) error
+	Damaged func(Damage)
+	// Advanced, if set, is told of each further stretch of the file's bytes that is done.
+	Advanced func(bytes int64)
+
+	file     Stored
+	line     int
+	heads    peeker
+	decoder  decoder
+	packed   bufio.Reader
+	unpacker gzip.Reader
+	text     bufio.Reader
+	block    bytes.Buffer
+}
+
+// Read reads a file to its end, past any damage. Its only error is the context's.
+func (r *Reader) Read(ctx context.Context, stored Stored) error {
+	file, err := os.Open(stored.Path)
+	if errors.Is(err, fs.ErrNotExist) && !stored.Compressed { // it was closed since it was listed
+		stored.Path, stored.Compressed = stored.Path+CompressedSuffix, true
+		file, err = os.Open(stored.Path)
+	}
+	r.file, r.line = stored, 0
+	if err != nil {
+		r.Damaged(Damage{Path: stored.Path, Err: errors.Unwrap(err)})
+		return nil
+	}
+	defer file.Close()
+	if stored.Compressed {
+		err = r.readBlocks(ctx, file)
+	} else {
+		err = r.readLines(ctx, counted{file, r})
+	}
+	if err != nil && ctx.Err() == nil {
+		r.Damaged(Damage{stored.Path, r.line + 1, fmt.Errorf("the file cannot be read from here on: %w", err)})
+	}
+	return ctx.Err()
+}
+
+func (r *Reader) readBlocks(ctx context.Context, file *os.File) error {
+	for at := int64(0); ctx.Err() == nil; {
+		r.packed.Reset(io.NewSectionReader(file, at, math.MaxInt64-at))
+		if _, err := r.packed.Peek(1); errors.Is(err, io.EOF) && at > 0 {
+			break
+		}
+		if err := r.unpacker.Reset(&r.packed); err != nil {
+			return err
+		}
+		x, isBlock := parseIndex(r.unpacker.Extra)
+		if !isBlock { // another program compressed it
+			return r.readLines(ctx, &r.unpacker)
+		}
+		at += int64(x.size)
+		nextLine := r.line + int(x.lines)
+		if r.Wants == nil || len(x.heads) == 0 || slices.ContainsFunc(x.heads, r.Wants) {
+			r.readBlock(x)
+		} else if _, err := file.ReadAt(make([]byte, 1), at-1); err != nil {
+			return io.ErrUnexpectedEOF
+		}
+		r.line = nextLine
+		r.advance(int(x.size))
+	}
+	return nil
+}
+
+// readBlock takes no line before the checksum has vouched for it, unless the file is cut short.
+func (r *Reader) readBlock(x index) {
+	r.unpacker.Multistream(false)
+	r.block.Reset()
+	_, err := r.block.ReadFrom(io.LimitReader(&r.unpacker, blockBytes+1))
+	if r.block.Len() > blockBytes {
+		err = gzip.ErrChecksum
+	}
+	text := r.block.Bytes()
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		r.takeLines(text[:bytes.LastIndexByte(text, '\n')+1])
+		r.Damaged(Damage{r.file.Path, r.line + 1, errors.New("the file is cut short")})
+	case err != nil:
+		r.Damaged(Damage{r.file.Path, r.line + 1, fmt.Errorf("%d lines from here are lost: %w", x.lines, err)})
+	default:
+		r.takeLines(text)
+	}
+}
+
+func (r *Reader) takeLines(text []byte) {
+	for line := range bytes.Lines(text) {
+		r.takeLine(line)
+	}
+}
+
+func (r *Reader) readLines(ctx context.Context, from io.Reader) error {
+	if r.text.Size() == 0 {
+		r.text = *bufio.NewReaderSize(nil, blockBytes)
+	}
+	r.text.Reset(from)
+	for isTooLong := false; ctx.Err() == nil; {
+		line, err := r.text.ReadSlice('\n')
+		switch {
+		case errors.Is(err, bufio.ErrBufferFull):
+			isTooLong = true
+			continue
+		case isTooLong:
+			isTooLong, r.line = false, r.line+1
+			r.Damaged(Damage{r.file.Path, r.line, errors.New("the line is over 1 MiB long")})
+		case err == nil || errors.Is(err, io.EOF) && !r.isBeingWritten(line):
+			r.takeLine(line)
+		}
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isBeingWritten reports whether a last line, which has no newline, is a record's beginning in an open file.
+func (r *Reader) isBeingWritten(line []byte) bool {
+	return !r.file.Compressed && bytes.HasPrefix(headStart, line[:min(len(line), len(headStart))]) && !r.decoder.isJSON(line)
+}
+
+func (r *Reader) takeLine(line []byte) {
+	r.line++
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+	if len(line) == 0 {
+		return
+	}
+	if head, ok := r.heads.peek(line); ok && r.Wants != nil && line[len(line)-1] == '}' && !r.Wants(head) {
+		return
+	}
+	record, err := r.decoder.decode(line, r.file.File)
+	if err == nil && (r.Wants == nil || r.Wants(record.Head)) {
+		err = r.Take(record)
+	}
+	if err != nil {
+		r.Damaged(Damage{r.file.Path, r.line, err})
+	}
+}
+
+func (r *Reader) advance(bytes int) {
+	if r.Advanced != nil {
+		r.Advanced(int64(bytes))
+	}
+}
+
+// counted reports what is read from a file as progress.
+type counted struct {
+	file   *os.File
+	reader *Reader
+}
+
+func (c counted) Read(into []byte) (int, error) {
+	n, err := c.file.Read(into)
+	c.reader.advance(n)
+	return n, err
+}

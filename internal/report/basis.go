@@ -1,0 +1,141 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/internal/plain"
+)
+
+const (
+	maxNamedDamage = 20
+	// longestWindow is how far a running log may be behind the present.
+	longestWindow = time.Hour
+)
+
+// Basis is what a report rests on, and what it lacks.
+type Basis struct {
+	Query Query
+	// Since and Until are the period, with open ends closed. They are zero if the log has nothing in it.
+	Since, Until time.Time
+	// Gaps has the nodes that lack a second or more of the period, by name.
+	Gaps []Gap
+	// Damage is the first of the DamageCount lines and files that could not be read.
+	Damage      []usagelog.Damage
+	DamageCount int
+
+	observed        map[string]float64 // seconds, by node
+	firstUS, lastUS int64
+}
+
+// Gap is how much of the period a node has no data for.
+type Gap struct {
+	Node    string
+	Missing time.Duration
+}
+
+func (b *Basis) note(damage usagelog.Damage) {
+	if b.DamageCount++; len(b.Damage) < maxNamedDamage {
+		b.Damage = append(b.Damage, damage)
+	}
+}
+
+// cover takes a piece of a node's own record.
+func (b *Basis) cover(p piece, fromUS, toUS int64) {
+	seconds, _ := p.share(usagelog.Seconds)
+	unobserved, _ := p.share(usagelog.UnobservedSeconds)
+	b.observed[p.Node] += seconds - unobserved
+	b.widen(fromUS, toUS)
+}
+
+func (b *Basis) widen(fromUS, toUS int64) {
+	if toUS != 0 {
+		b.firstUS, b.lastUS = min(cmp.Or(b.firstUS, fromUS), fromUS), max(b.lastUS, toUS)
+	}
+}
+
+func (b *Basis) merge(later *Basis) {
+	b.Damage = append(b.Damage, later.Damage[:min(len(later.Damage), maxNamedDamage-len(b.Damage))]...)
+	b.DamageCount += later.DamageCount
+	for node, seconds := range later.observed {
+		b.observed[node] += seconds
+	}
+	b.widen(later.firstUS, later.lastUS)
+}
+
+// close settles the period. One that runs up to now ends with the last record, unless the log has stopped.
+func (b *Basis) close(now time.Time) {
+	if b.lastUS == 0 {
+		return
+	}
+	asked := b.Query.Period
+	b.Since, b.Until = cmp.Or(asked.Since, time.UnixMicro(b.firstUS)), time.UnixMicro(b.lastUS)
+	if !asked.Until.IsZero() && asked.Until.Before(now) {
+		b.Until = asked.Until
+	} else if !asked.Since.IsZero() && now.Sub(b.Until) > longestWindow {
+		b.Until = now
+	}
+	b.Since, b.Until = b.Since.In(asked.Zone), b.Until.In(asked.Zone)
+	for _, node := range slices.Sorted(maps.Keys(b.observed)) {
+		if missing := b.Until.Sub(b.Since) - time.Duration(b.observed[node]*float64(time.Second)); missing >= time.Second {
+			b.Gaps = append(b.Gaps, Gap{node, missing.Round(time.Second)})
+		}
+	}
+}
+
+// Notes returns sentences, safe on a terminal, on the period and the data that it lacks. A table ends with them.
+func (b *Basis) Notes() []string {
+	if b.Until.IsZero() {
+		return []string{"The log has nothing for this period. A running log writes its records at the end of each --window, 5m by default."}
+	}
+	const layout = "2006-01-02 15:04:05 MST"
+	nodes := english.Plural(len(b.observed), "node", "")
+	if len(b.Gaps) == 0 {
+		nodes += ", with data for all of it"
+	}
+	notes := []string{fmt.Sprintf("%s to %s: %s.", b.Since.Format(layout), b.Until.Format(layout), nodes)}
+	for _, gap := range b.Gaps {
+		notes = append(notes, fmt.Sprintf("%s has no data for %s (%.1f%% of the period).",
+			plain.Terminal(gap.Node), spell(gap.Missing), 100*gap.Missing.Seconds()/b.Until.Sub(b.Since).Seconds()))
+	}
+	return notes
+}
+
+// spell writes a duration as --since takes it, such as 2d3h20s.
+func spell(d time.Duration) (text string) {
+	for i, unit := range []time.Duration{dayLength, time.Hour, time.Minute, time.Second} {
+		if d >= unit {
+			text, d = fmt.Sprintf("%s%d%c", text, d/unit, "dhms"[i]), d%unit
+		}
+	}
+	return text
+}
+
+// Err names what was damaged, and is nil if nothing was.
+func (b *Basis) Err() error {
+	if b.DamageCount == 0 {
+		return nil
+	}
+	lines := []string{fmt.Sprintf("the log is damaged in %s; the rest was counted", english.Plural(b.DamageCount, "place", ""))}
+	for _, damage := range b.Damage {
+		lines = append(lines, plain.Terminal(damage.Error()))
+	}
+	if more := b.DamageCount - len(b.Damage); more > 0 {
+		lines = append(lines, fmt.Sprintf("and %d more", more))
+	}
+	return damagedError(strings.Join(lines, "\n"))
+}
+
+type damagedError string
+
+func (e damagedError) Error() string { return string(e) }
+
+// ExitCode tells a report that was made from one that was not.
+func (damagedError) ExitCode() int { return 3 }

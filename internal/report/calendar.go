@@ -1,0 +1,70 @@
+package report
+
+import (
+	"sort"
+	"time"
+)
+
+const (
+	dayLength = 24 * time.Hour
+	// zoneStep divides the offset, and the times of change, of every zone in use.
+	zoneStep = 15 * time.Minute
+)
+
+// bucket is an hour, a day or a month of the report's zone. The zero value is the whole period.
+type bucket struct {
+	order int64
+	label string
+}
+
+// bucketAt reads the clock and does no sums on it, since a day may lack its midnight or have two.
+func bucketAt(t time.Time, per Per) bucket {
+	switch year, month, day := t.Date(); per {
+	case Hour:
+		return bucket{t.Unix() - int64(60*t.Minute()), t.Format("2006-01-02T15:00:00Z07:00")}
+	case Day:
+		return bucket{int64(year*10000 + int(month)*100 + day), t.Format(time.DateOnly)}
+	case Month:
+		return bucket{int64(year*100 + int(month)), t.Format("2006-01")}
+	}
+	return bucket{}
+}
+
+// stretch is a run of time within the query's period, one bucket and one UTC day.
+type stretch struct {
+	fromUS, toUS int64
+	bucket       bucket
+}
+
+// stretches follow each other with no gap.
+type stretches []stretch
+
+// stretchesOf returns the part of a UTC day that the query asks about.
+func (q *Query) stretchesOf(day time.Time) (all stretches) {
+	for t := day; t.Before(day.Add(dayLength)); t = t.Add(zoneStep) {
+		s := stretch{t.UnixMicro(), t.Add(zoneStep).UnixMicro(), bucketAt(t.In(q.Period.Zone), q.Per)}
+		if s.fromUS = max(s.fromUS, q.Period.Since.UnixMicro()); !q.Period.Until.IsZero() {
+			s.toUS = min(s.toUS, q.Period.Until.UnixMicro())
+		}
+		switch last := len(all) - 1; {
+		case s.fromUS >= s.toUS:
+		case last >= 0 && all[last].bucket == s.bucket:
+			all[last].toUS = s.toUS
+		default:
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// touching returns the stretches that share time with a period.
+func (all stretches) touching(fromUS, toUS int64) stretches {
+	all = all[sort.Search(len(all), func(i int) bool { return all[i].toUS > fromUS }):]
+	return all[:sort.Search(len(all), func(i int) bool { return all[i].fromUS >= toUS })]
+}
+
+// holdWhole reports whether a period lies within one stretch.
+func (all stretches) holdWhole(fromUS, toUS int64) bool {
+	all = all.touching(fromUS, toUS)
+	return len(all) == 1 && all[0].fromUS <= fromUS && toUS <= all[0].toUS
+}

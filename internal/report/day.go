@@ -1,0 +1,158 @@
+package report
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"math"
+	"slices"
+
+	"github.com/usagebus/usagebus/consumer/meter"
+	"github.com/usagebus/usagebus/consumer/usagelog"
+)
+
+// coarseToFine is the order of reading. A roll-up that is written meanwhile is
+// missed, and the finer records that it was made of are counted in its place.
+var coarseToFine = []usagelog.Kind{usagelog.Day, usagelog.Hour, usagelog.Window}
+
+// maxCachedKeys bounds what a day of many short jobs leaves in the cache.
+const maxCachedKeys = 50_000
+
+// piece is the part of a record that lies in one bucket, from before to through as parts of the whole.
+type piece struct {
+	*usagelog.Record
+	bucket          bucket
+	before, through float64
+}
+
+func (p piece) share(figure usagelog.Figure) (float64, bool) {
+	value, known := p.Get(figure)
+	return value * (p.through - p.before), known
+}
+
+// count is like share, but whole. Rounding the running total keeps the pieces' sum exact.
+func (p piece) count(figure usagelog.Figure) (float64, bool) {
+	value, known := p.Get(figure)
+	return math.Round(value*p.through) - math.Round(value*p.before), known
+}
+
+// dayReader counts each use in a UTC day once, from the coarsest record that has it and fits a bucket.
+type dayReader struct {
+	scan      *scan
+	stretches stretches
+	add       func(*Key, piece)
+	found     *Basis
+	keys      map[*usagelog.Who]*Key
+
+	kind     usagelog.Kind
+	hasFiner bool
+	counted  map[usagelog.Batch]bool
+	// A roll-up's records wait for their node's, which shows that the batch is whole.
+	waiting   []usagelog.Record
+	isDamaged bool
+}
+
+func (s *scan) readDay(ctx context.Context, day dayFiles, add func(*Key, piece)) (*Basis, error) {
+	d := dayReader{
+		scan: s, stretches: s.query.stretchesOf(day.start), add: add, found: &Basis{observed: map[string]float64{}},
+		keys: map[*usagelog.Who]*Key{}, counted: map[usagelog.Batch]bool{},
+	}
+	reader := usagelog.Reader{Wants: d.wants, Take: d.take, Advanced: s.advance, Damaged: func(damage usagelog.Damage) {
+		d.found.note(damage)
+		d.isDamaged = true
+	}}
+	for i, kind := range coarseToFine {
+		d.kind = kind
+		d.hasFiner = slices.ContainsFunc(coarseToFine[i+1:], func(finer usagelog.Kind) bool { return day.files[finer] != nil })
+		for _, file := range day.files[kind] {
+			d.waiting, d.isDamaged = d.waiting[:0], false
+			if err := reader.Read(ctx, file); err != nil {
+				return d.found, err
+			}
+		}
+	}
+	return d.found, nil
+}
+
+// wants takes a roll-up that must be cut only if the finer records are gone. The
+// head of several roll-ups is no wider than each, as they are of one batch.
+func (d *dayReader) wants(h usagelog.Head) bool {
+	switch {
+	case d.counted[h.DayBatch] || d.counted[h.HourBatch]:
+		return false
+	case d.hasFiner && (d.kind == usagelog.Day || !d.scan.needsSketches):
+		return d.stretches.holdWhole(h.StartUS, h.EndUS)
+	}
+	return len(d.stretches.touching(h.StartUS, h.EndUS)) > 0
+}
+
+func (d *dayReader) batchOf(r *usagelog.Record) usagelog.Batch {
+	if d.kind == usagelog.Day {
+		return r.DayBatch
+	}
+	return r.HourBatch
+}
+
+func (d *dayReader) take(r *usagelog.Record) error {
+	if d.kind == usagelog.Window {
+		d.count(r)
+		return nil
+	}
+	if d.batchOf(r) == (usagelog.Batch{}) {
+		return errors.New("the roll-up names no batch")
+	}
+	if len(d.waiting) > 0 && d.batchOf(&d.waiting[0]) != d.batchOf(r) {
+		d.waiting = d.waiting[:0] // a crash cut that one short
+	}
+	kept, err := d.keep(r)
+	if err != nil {
+		return err
+	}
+	if d.waiting = append(d.waiting, kept); !r.IsNode {
+		return nil
+	}
+	if !d.isDamaged || !d.hasFiner {
+		d.counted[d.batchOf(r)] = true
+		for i := range d.waiting {
+			d.count(&d.waiting[i])
+		}
+	}
+	d.waiting, d.isDamaged = d.waiting[:0], false
+	return nil
+}
+
+// keep copies a borrowed record. Its sketches are left out, or else turned from base64 to binary.
+func (d *dayReader) keep(r *usagelog.Record) (usagelog.Record, error) {
+	kept := *r
+	for _, sketch := range []*[]byte{&kept.CPUSketch, &kept.MemSketch} {
+		if !d.scan.needsSketches || *sketch == nil {
+			*sketch = nil
+			continue
+		}
+		var err error
+		if *sketch, err = base64.StdEncoding.AppendDecode(nil, *sketch); err != nil || meter.CheckBinary(*sketch) != nil {
+			return kept, errors.New("the record's sketch is not valid")
+		}
+	}
+	return kept, nil
+}
+
+// count spreads a record evenly over the time that it covers.
+func (d *dayReader) count(r *usagelog.Record) {
+	var key *Key
+	if !r.IsNode {
+		if len(d.keys) == maxCachedKeys {
+			clear(d.keys)
+		}
+		key = entry(d.keys, r.Who, func() *Key { return d.scan.keyOf(r.Who) })
+	}
+	fromUS := min(r.FirstUS, r.EndUS-1)
+	toUS := max(r.LastUS, fromUS+1)
+	part := func(us int64) float64 { return float64(min(max(us, fromUS), toUS)-fromUS) / float64(toUS-fromUS) }
+	for _, s := range d.stretches.touching(fromUS, toUS) {
+		p := piece{r, s.bucket, part(s.fromUS), part(s.toUS)}
+		if d.add(key, p); r.IsNode {
+			d.found.cover(p, max(fromUS, s.fromUS), min(toUS, s.toUS))
+		}
+	}
+}

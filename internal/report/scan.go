@@ -1,0 +1,189 @@
+package report
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/usagebus/usagebus/consumer/usagelog"
+)
+
+// maxWorkers bounds memory on a machine with many cores.
+const maxWorkers = 8
+
+// tally adds up the records of one UTC day, and then other days' tallies.
+type tally[T any] interface {
+	// add takes a piece of a workload's record, or of a node's if the key is nil.
+	add(key *Key, p piece)
+	merge(later T)
+}
+
+// scan is one reading of a log.
+type scan struct {
+	query Query
+	// needsSketches has roll-ups checked for them, and kept with them.
+	needsSketches bool
+	latest        map[series]rename
+
+	mutex       sync.Mutex
+	keys        map[Key]*Key
+	done, total int64
+}
+
+type series struct {
+	node, id    string
+	incarnation int64
+}
+
+type rename struct {
+	timeUS int64
+	to     *usagelog.Who
+}
+
+func seriesOf(who *usagelog.Who) series {
+	return series{who.Node, who.Workload.ID, who.Workload.Incarnation}
+}
+
+// read tallies the days side by side and merges them in order, so that sums round the same way each time.
+func read[T tally[T]](ctx context.Context, s *scan, newTally func() T) (T, *Basis, error) {
+	whole, basis := newTally(), &Basis{Query: s.query, observed: map[string]float64{}}
+	days, renames, err := s.plan()
+	if err == nil {
+		err = s.readRenames(ctx, renames, basis)
+	}
+	if err != nil {
+		return whole, nil, err
+	}
+	var group errgroup.Group
+	group.SetLimit(min(runtime.GOMAXPROCS(0), maxWorkers) + 1) // one may be waiting for its turn
+	turn := make(chan struct{})
+	close(turn)
+	for _, files := range days {
+		mine, next := turn, make(chan struct{})
+		turn = next
+		group.Go(func() error {
+			defer close(next)
+			part := newTally()
+			found, err := s.readDay(ctx, files, part.add)
+			<-mine
+			whole.merge(part)
+			basis.merge(found)
+			return err
+		})
+	}
+	err = group.Wait()
+	basis.close(time.Now())
+	return whole, basis, err
+}
+
+// dayFiles are a UTC day's files by kind.
+type dayFiles struct {
+	start time.Time
+	files map[usagelog.Kind][]usagelog.Stored
+}
+
+func (s *scan) plan() (days []dayFiles, renames []usagelog.Stored, err error) {
+	// A file that is compressed during a listing can be missed by it, but not by two.
+	var all []usagelog.Stored
+	for range 2 {
+		listed, err := usagelog.List(s.query.Dir)
+		if err != nil {
+			return nil, nil, fmt.Errorf("cannot read the usage log, which usagebus up or usagebus-log writes (name its folder with --dir): %w", err)
+		}
+		all = append(all, listed...)
+	}
+	once := map[string]usagelog.Stored{}
+	for _, file := range all {
+		if file.Compressed || !once[file.Name()].Compressed {
+			once[file.Name()] = file
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(once)) {
+		file, period := once[name], s.query.Period
+		switch {
+		case !file.Day.Add(dayLength).After(period.Since):
+		case file.Kind == usagelog.Rename:
+			renames = append(renames, file)
+		case !period.Until.IsZero() && !file.Day.Before(period.Until):
+		case slices.Contains(coarseToFine, file.Kind):
+			if len(days) == 0 || !days[len(days)-1].start.Equal(file.Day) {
+				days = append(days, dayFiles{file.Day, map[usagelog.Kind][]usagelog.Stored{}})
+			}
+			files := days[len(days)-1].files
+			files[file.Kind] = append(files[file.Kind], file)
+			if info, err := os.Stat(file.Path); err == nil {
+				s.total += info.Size()
+			}
+		}
+	}
+	return days, renames, nil
+}
+
+func (s *scan) readRenames(ctx context.Context, files []usagelog.Stored, basis *Basis) error {
+	s.latest, s.keys = map[series]rename{}, map[Key]*Key{}
+	reader := usagelog.Reader{Damaged: basis.note, Take: func(r *usagelog.Record) error {
+		if of := seriesOf(r.Who); r.LastUS >= s.latest[of].timeUS {
+			s.latest[of] = rename{r.LastUS, r.Who}
+		}
+		return nil
+	}}
+	for _, file := range files {
+		if err := reader.Read(ctx, file); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keyOf returns a workload's row under its latest name. Equal keys are one pointer.
+func (s *scan) keyOf(who *usagelog.Who) *Key {
+	if renamed, was := s.latest[seriesOf(who)]; was {
+		who = renamed.to
+	}
+	var key Key
+	for i, dimension := range s.query.By {
+		switch w := &who.Workload; dimension {
+		case Tenant:
+			key[i] = s.query.Tenants.Of(who.Node, w)
+		case Group:
+			key[i] = w.Group
+		case Name:
+			key[i] = w.Name
+		case Node:
+			key[i] = who.Node
+		case Runtime:
+			key[i] = w.Runtime
+		}
+	}
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return entry(s.keys, key, func() *Key { return new(key) })
+}
+
+func (s *scan) advance(bytes int64) {
+	if s.query.Progress != nil {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.done = min(s.done+bytes, s.total) // open files grow
+		s.query.Progress(s.done, s.total)
+	}
+}
+
+// entry returns a map's value, which it makes if need be.
+func entry[K comparable, V any](in map[K]*V, key K, create func() *V) *V {
+	value := in[key]
+	if value == nil {
+		value = create()
+		in[key] = value
+	}
+	return value
+}
+
+func zero[V any]() *V { return new(V) }
