@@ -3,11 +3,19 @@
 package alerts
 
 import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // Config is the machine's flags.
@@ -16,25 +24,139 @@ type Config struct {
 }
 
 // Machine is the [consumer.Machine] for alerts.
-type Machine struct{}
+type Machine struct {
+	config  Config
+	tenants *tenants.Map
+	sinks   []Sink
+	rules   *rules.Set
+	shares  *shares.Machine // nil unless a rule is about tenants
+	state   state
+
+	clock consumer.Clock
+	due   time.Time // no node needs a sweep before then
+	// untold says that the sinks have yet to hear what is firing now.
+	untold bool
+	err    error // the sinks', during one call
+
+	input  expression.Input
+	blank  schema.Message
+	events []*schema.Message
+}
 
 // New reads the rules, and returns a machine that gives each change to every sink. The map may be nil.
-func New(Config, *tenants.Map, ...Sink) (*Machine, error) { return new(Machine), nil }
+func New(config Config, tenantMap *tenants.Map, sinks ...Sink) (*Machine, error) {
+	set, err := rules.Load(config.Rules)
+	if err != nil {
+		return nil, fmt.Errorf("--rules: %w", err)
+	}
+	m := NewWithRules(set, tenantMap, sinks...)
+	m.config = config
+	return m, nil
+}
+
+// NewWithRules is [New] for rules that are loaded, and will not be again.
+func NewWithRules(set *rules.Set, tenantMap *tenants.Map, sinks ...Sink) *Machine {
+	m := &Machine{tenants: tenantMap, sinks: sinks, untold: true}
+	m.use(set)
+	return m
+}
+
+// use starts afresh with a set of rules.
+func (m *Machine) use(set *rules.Set) {
+	m.rules, m.shares, m.due = set, nil, time.Time{}
+	m.state = state{Nodes: map[string]*node{}, Tenants: map[string]*subject{}}
+	if len(set.Scopes[expression.Tenant].Rules) > 0 {
+		m.shares, _ = shares.New(shares.Config{Interval: sharesInterval, Basis: shares.Usage}, m.tenants, tenantJudge{m}) // these are valid
+	}
+}
 
 // Name implements [consumer.Machine].
 func (m *Machine) Name() string { return "alerts" }
 
 // Observe implements [consumer.Machine].
-func (m *Machine) Observe(*history.Tick, consumer.Clock) error { return nil }
+func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
+	m.clock, m.err = clock, nil
+	n := m.state.Nodes[t.Heartbeat.Node]
+	if n == nil {
+		n = newNode(t.Heartbeat.Node)
+		m.state.Nodes[n.Name] = n
+	}
+	m.hear(n, t)
+	m.judgeNode(n, t)
+	m.judgeContainers(n, t)
+	m.judgeEvents(n, t)
+	if n.Untold && !t.Late {
+		m.catchUp(n)
+	}
+	if m.shares != nil {
+		return errors.Join(m.shares.Observe(t, clock), m.err)
+	}
+	return m.err
+}
 
 // Advance implements [consumer.Machine].
-func (m *Machine) Advance(consumer.Clock) (time.Time, error) { return time.Time{}, nil }
+func (m *Machine) Advance(clock consumer.Clock) (next time.Time, err error) {
+	if !clock.GapEnd.Equal(m.clock.GapEnd) {
+		m.due = time.Time{}
+	}
+	m.clock, m.err = clock, nil
+	for _, a := range m.state.Retired {
+		m.resolve(a, nil, clock.Now, false)
+	}
+	m.state.Retired = nil
+	if !clock.Now.Before(m.due) {
+		m.sweep()
+	}
+	if next = m.due; m.shares != nil {
+		var closes time.Time
+		closes, err = m.shares.Advance(clock)
+		next = earliest(next, closes)
+	}
+	if m.untold && !clock.Behind {
+		firing := m.firing(false)
+		for _, sink := range m.sinks {
+			m.err = errors.Join(m.err, sink.CaughtUp(firing))
+		}
+	}
+	m.untold = clock.Behind
+	return next, errors.Join(err, m.err)
+}
 
-// Save implements [consumer.Machine].
-func (m *Machine) Save() ([]byte, error) { return nil, nil }
+// Firing returns the alerts that are firing, in a fixed order.
+func (m *Machine) Firing() []*schema.Alert { return m.firing(true) }
 
-// Restore implements [consumer.Machine].
-func (m *Machine) Restore([]byte) error { return nil }
+func (m *Machine) firing(fromBacklogs bool) (firing []*schema.Alert) {
+	m.eachSubject(func(_ expression.Scope, s *subject) {
+		for _, a := range s.Alerts {
+			if a.Firing != nil && (fromBacklogs || !a.FromBacklog) {
+				firing = append(firing, a.Firing)
+			}
+		}
+	})
+	return firing
+}
 
-// Reload implements [consumer.Reloader].
-func (m *Machine) Reload() {}
+func (m *Machine) eachSubject(visit func(expression.Scope, *subject)) {
+	for _, n := range inOrder(m.state.Nodes) {
+		n.eachSubject(visit)
+	}
+	for _, s := range inOrder(m.state.Tenants) {
+		visit(expression.Tenant, s)
+	}
+}
+
+// inOrder returns a map's values by key, so that replays give changes in one order.
+func inOrder[Value any](values map[string]Value) []Value {
+	ordered := make([]Value, 0, len(values))
+	for _, key := range slices.Sorted(maps.Keys(values)) {
+		ordered = append(ordered, values[key])
+	}
+	return ordered
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}

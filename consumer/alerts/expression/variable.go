@@ -1,0 +1,145 @@
+package expression
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Scope is the kind of subject that a rule judges.
+type Scope uint8
+
+// The scopes.
+const (
+	Container Scope = iota
+	Node
+	Tenant
+	Event
+
+	// Scopes is how many there are.
+	Scopes = iota
+)
+
+// ScopeNames has each scope's name in a rule.
+var ScopeNames = [Scopes]string{"container", "node", "tenant", "event"}
+
+func (s Scope) String() string { return ScopeNames[s] }
+
+// Input is one subject at one time. A number that is not known is [Absent].
+type Input struct {
+	Sample *schema.Message
+	// Reading has the rises of a container's or a node's counters.
+	Reading *history.Reading
+	// Time is when the values were read, and Span is how long they have held.
+	Time time.Time
+	Span time.Duration
+	// Tenant is the workload's, by the tenants file.
+	Tenant string
+
+	// Of a node.
+	Silent                     bool
+	LagSeconds, MissedMessages float64
+	// Of an event.
+	DownSeconds float64
+	// Of a tenant.
+	FairShare, ClusterCPUShare, ClusterMemShare float64
+
+	windows []float64
+}
+
+// variable is a name that an expression can use.
+type variable struct {
+	term
+	counter    *schema.Field
+	ofDelivery bool
+}
+
+var variables = [Scopes]map[string]variable{
+	Container: withFields(schema.InContainer, map[string]variable{
+		"age_seconds": numeric(age),
+	}),
+	Node: withFields(schema.InNode, map[string]variable{
+		"silent":          {term: term{condition: func(in *Input) Truth { return truthOf(in.Silent) }}, ofDelivery: true},
+		"lag_seconds":     {term: term{number: func(in *Input) float64 { return in.LagSeconds }}, ofDelivery: true},
+		"missed_messages": {term: term{number: func(in *Input) float64 { return in.MissedMessages }}, ofDelivery: true},
+	}),
+	Tenant: withFields(schema.InShare, map[string]variable{
+		"fair_share":        numeric(func(in *Input) float64 { return in.FairShare }),
+		"cluster_cpu_share": numeric(func(in *Input) float64 { return in.ClusterCPUShare }),
+		"cluster_mem_share": numeric(func(in *Input) float64 { return in.ClusterMemShare }),
+	}),
+	Event: withFields(schema.InEvent, map[string]variable{
+		"age_seconds":  numeric(age),
+		"down_seconds": numeric(func(in *Input) float64 { return in.DownSeconds }),
+		"final":        {term: term{condition: func(in *Input) Truth { return truthOf(in.Sample.Final) }}},
+	}),
+}
+
+func numeric(read number) variable { return variable{term: term{number: read}} }
+
+func age(in *Input) float64 {
+	m := in.Sample
+	if m.StartUptimeUS == 0 {
+		return Absent
+	}
+	return float64(m.UptimeUS-m.StartUptimeUS) / 1e6
+}
+
+// withFields adds the table's measures and texts.
+func withFields(in schema.Scope, known map[string]variable) map[string]variable {
+	for field := range schema.Fields(in) {
+		v := numeric(func(in *Input) float64 {
+			if value, present := in.Sample.Values.Get(field); present {
+				return value
+			}
+			return Absent
+		})
+		if field.IsCounter() {
+			v.counter = &field
+		}
+		known[field.String()] = v
+	}
+	for _, d := range schema.Definitions() {
+		switch {
+		case d.In&in == 0 || d.Kind != schema.Text || d.Name == "type" || d.Name == "run":
+		case d.Name == "tenant":
+			known[d.Name] = variable{term: term{text: func(in *Input) string { return in.Tenant }}}
+		default:
+			known[d.Name] = variable{term: term{text: func(in *Input) string { return d.TextOf(in.Sample) }}}
+		}
+	}
+	return known
+}
+
+// Names returns the scope's variables, in order.
+func (s Scope) Names() []string { return slices.Sorted(maps.Keys(variables[s])) }
+
+// HasLabels reports whether the scope's subjects are workloads.
+func (s Scope) HasLabels() bool { return s == Container || s == Event }
+
+// Unknown returns the error for a name that the scope lacks.
+func (s Scope) Unknown(name string) error {
+	for other, known := range variables {
+		if _, found := known[name]; found {
+			return fmt.Errorf("the scope %s has no %s, which is in the scope %s; %s", s, name, Scope(other), suggest.Instead(name, s.Names()))
+		}
+	}
+	return fmt.Errorf("unknown field %.60q: %s", name, suggest.Instead(name, s.Names()))
+}
+
+// Read gives a variable's value to the one function that is for its type.
+func (s Scope) Read(name string, in *Input, ifNumber func(float64), ifText func(string), ifCondition func(bool)) {
+	switch v := variables[s][name]; {
+	case v.number != nil:
+		ifNumber(v.number(in))
+	case v.text != nil:
+		ifText(v.text(in))
+	case v.condition != nil:
+		ifCondition(v.condition(in) == True)
+	}
+}

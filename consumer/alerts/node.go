@@ -1,0 +1,105 @@
+package alerts
+
+import (
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/meter"
+)
+
+// node is a node's own subject, and those of its workloads.
+type node struct {
+	Name     string        `msgpack:"name"`
+	Heard    time.Time     `msgpack:"heard"`
+	Interval time.Duration `msgpack:"interval"`
+	// Untold says that ticks from a backlog changed an alert, and no live one has followed.
+	Untold bool `msgpack:"untold,omitempty"`
+	// Judged is the last moment of its silence that the rules were given, or zero while it is heard.
+	Judged time.Time `msgpack:"judged,omitempty"`
+
+	Self       subject             `msgpack:"self"`
+	Containers map[string]*subject `msgpack:"containers"` // by id
+	Events     map[string]*subject `msgpack:"events"`     // by group and name
+	// EventsDue is a time before which nothing in Events expires.
+	EventsDue time.Time `msgpack:"events_due,omitempty"`
+
+	rejudge bool // the rules may have changed since Judged
+}
+
+func newNode(name string) *node {
+	return &node{Name: name, Containers: map[string]*subject{}, Events: map[string]*subject{}}
+}
+
+func (n *node) eachSubject(visit func(expression.Scope, *subject)) {
+	visit(expression.Node, &n.Self)
+	for _, s := range inOrder(n.Containers) {
+		visit(expression.Container, s)
+	}
+	for _, s := range inOrder(n.Events) {
+		visit(expression.Event, s)
+	}
+}
+
+func (m *Machine) hear(n *node, t *history.Tick) {
+	n.Heard, n.Interval, n.Judged, n.rejudge = m.clock.Now, t.Interval(), time.Time{}, false
+	m.due = earliest(m.due, m.clock.SilentAt(n.Heard, n.Interval))
+}
+
+// catchUp makes news of what a node's backlog left firing, once a live tick has borne it out.
+func (m *Machine) catchUp(n *node) {
+	n.Untold, m.untold = false, true
+	n.eachSubject(func(_ expression.Scope, s *subject) {
+		for _, a := range s.Alerts {
+			a.FromBacklog = false
+		}
+	})
+}
+
+func (m *Machine) judgeNode(n *node, t *history.Tick) {
+	scope, in := &m.rules.Scopes[expression.Node], &m.input
+	in.Sample, in.Reading, in.Time, in.Span = t.Heartbeat, &t.Node, t.Time, t.Span
+	in.Silent, in.LagSeconds, in.MissedMessages = false, max(0, m.clock.Now.Sub(t.Time).Seconds()), float64(t.Missed)
+	scope.Windows.Observe(in, &n.Self.Memory)
+	for _, r := range scope.Rules {
+		if r.When.OfDelivery { // that a tick is late is news now
+			m.judge(&n.Self, r, m.clock.Now, false)
+		} else {
+			m.judge(&n.Self, r, t.Time, t.Late)
+		}
+	}
+}
+
+func (m *Machine) judgeContainers(n *node, t *history.Tick) {
+	scope, in := &m.rules.Scopes[expression.Container], &m.input
+	// Ends come first: a container that restarted has the id of the one that ended.
+	for i := range t.Series {
+		if r := &t.Series[i]; r.Ended {
+			if s := n.Containers[r.Sample.ID]; s != nil && s.Incarnation == r.Sample.Incarnation {
+				m.endWhere(s, t.Time, t.Late, every)
+				delete(n.Containers, r.Sample.ID)
+			}
+		}
+	}
+	if len(scope.Rules) == 0 {
+		return
+	}
+	in.Time = t.Time
+	for i := range t.Series {
+		r := &t.Series[i]
+		if r.Ended {
+			continue
+		}
+		s := n.Containers[r.Sample.ID]
+		if s == nil {
+			s = &subject{Incarnation: r.Sample.Incarnation}
+			n.Containers[r.Sample.ID] = s
+		}
+		in.Sample, in.Reading, in.Span = r.Sample, r, meter.Lived(t, r)
+		in.Tenant = m.tenants.Of(n.Name, &r.Sample.Workload)
+		scope.Windows.Observe(in, &s.Memory)
+		for _, rule := range scope.Rules {
+			m.judge(s, rule, t.Time, t.Late)
+		}
+	}
+}

@@ -1,0 +1,123 @@
+# The rules of usagebus-alerts when it has no --rules. A file of your own replaces them all.
+# The label kind is load where a healthy, busy machine can fire the rule.
+rules:
+  - alert: MemoryNearLimit
+    scope: container
+    when: mem_limit_ratio > 0.9
+    clear: mem_limit_ratio < 0.8
+    for: 30s
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .name }} on {{ .node }} is at {{ percent .value }} of its memory limit"
+
+  - alert: OOMKill
+    scope: event
+    when: event == "oom"
+    labels: {severity: critical}
+    annotations:
+      summary: "A process {{ with .name }}of {{ . }} {{ end }}on {{ .node }} was killed for lack of memory"
+
+  # YARN's rule. A child between fork and exec counts its parent's memory again, so young processes get twice the limit.
+  - alert: ProcessTreeOverLimit
+    scope: container
+    when: source == "procfs" && (mem_usage_bytes > 2 * mem_limit_bytes || mem_aged_bytes > mem_limit_bytes)
+    keep_firing_for: 30s
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .name }} on {{ .node }} uses {{ bytes .mem_usage_bytes }}, and its limit is {{ bytes .mem_limit_bytes }}"
+
+  # A timer also starts a unit again and again, but leaves it down in between. Kubernetes backs off for up to 5 minutes.
+  - alert: RestartLoop
+    scope: event
+    when: >
+      count(event == "start" && runtime not in ["run", "user"] && source != "procfs"
+        && down_seconds < (runtime in ["kubernetes", "docker", "nomad"] ? 330 : 15), "15m") >= 3
+      && event == "start"
+    keep_firing_for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .name }} on {{ .node }} has restarted {{ .value }} times in 15 minutes"
+
+  - alert: HeavyThrottling
+    scope: container
+    when: increase(cpu_throttled_periods, "1m") > 0.5 * increase(cpu_periods, "1m")
+    clear: increase(cpu_throttled_periods, "1m") <= 0.25 * increase(cpu_periods, "1m")
+    for: 2m
+    labels: {severity: info, kind: load}
+    annotations:
+      summary: "{{ .name }} on {{ .node }} is held back by its CPU quota most of the time"
+
+  # A rate of pressure is in microseconds a second.
+  - alert: MemoryPressure
+    scope: container
+    when: rate(mem_pressure_full_us, "1m") / 1e6 > 0.1
+    clear: rate(mem_pressure_full_us, "1m") / 1e6 < 0.05
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .name }} on {{ .node }} stands still for memory {{ percent .value }} of the time"
+
+  - alert: NodeCPUPressure
+    scope: node
+    when: rate(cpu_pressure_some_us, "1m") / 1e6 > 0.8
+    clear: rate(cpu_pressure_some_us, "1m") / 1e6 < 0.6
+    for: 2m
+    labels: {severity: info, kind: load}
+    annotations:
+      summary: "Tasks on {{ .node }} wait for a CPU {{ percent .value }} of the time"
+
+  - alert: NodeIOPressure
+    scope: node
+    when: rate(io_pressure_full_us, "1m") / 1e6 > 0.3
+    clear: rate(io_pressure_full_us, "1m") / 1e6 < 0.15
+    for: 2m
+    labels: {severity: info, kind: load}
+    annotations:
+      summary: "{{ .node }} stands still for I/O {{ percent .value }} of the time"
+
+  - alert: NodeLowMemory
+    scope: node
+    when: mem_available_bytes / mem_total_bytes < 0.05
+    clear: mem_available_bytes / mem_total_bytes > 0.1
+    for: 30s
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ .node }} has {{ bytes .mem_available_bytes }} of memory left"
+
+  # The wait covers a publisher's restart, and the 6 seconds that it takes to notice a broker that hangs.
+  - alert: NodeSilent
+    scope: node
+    when: silent
+    for: 10s
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ .node }} has stopped sending"
+
+  - alert: TenantOverFairShare
+    scope: tenant
+    when: >
+      max_share > 1.25 * fair_share
+      && (cpu_share >= mem_share ? cluster_cpu_share : cluster_mem_share) > 0.9
+    clear: max_share < 1.1 * fair_share || max(cluster_cpu_share, cluster_mem_share) < 0.8
+    for: 2m
+    keep_firing_for: 30s
+    labels: {severity: info, kind: load}
+    annotations:
+      summary: "{{ .name }} has {{ percent .max_share }} of a busy cluster, and its fair share is {{ percent .fair_share }}"
+
+  - alert: PipelineLoss
+    scope: node
+    when: missed_messages > 0
+    keep_firing_for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .value }} messages of {{ .node }} were lost, thinned out, or left the stream unread"
+
+  - alert: PipelineLag
+    scope: node
+    when: lag_seconds > 30
+    clear: lag_seconds < 10
+    for: 1m
+    labels: {severity: warning}
+    annotations:
+      summary: "Ticks of {{ .node }} arrive {{ round .value }} seconds late"

@@ -1,0 +1,226 @@
+package rules
+
+import (
+	"cmp"
+	"crypto/sha256"
+	_ "embed"
+	"errors"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/yamlfile"
+)
+
+// BuiltIn is the text of the rules that are used when no file is given.
+//
+//go:embed builtin.yaml
+var BuiltIn string
+
+const (
+	// MaxRules is how many rules a file may have.
+	MaxRules = 1000
+	// maxTexts is how many labels, and how many annotations, a rule may have.
+	maxTexts = 32
+	// eventHold is how long an event's alert fires, unless its rule says.
+	eventHold = 5 * time.Minute
+	maxErrors = 20
+)
+
+var (
+	ruleName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.: -]{0,199}$`)
+	labelName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]{0,199}$`) // what Alertmanager takes
+	ruleKeys  = []string{"alert", "scope", "when", "clear", "for", "keep_firing_for", "labels", "annotations"}
+)
+
+type document struct {
+	Version yamlfile.Scalar `yaml:"version"`
+	Rules   []*entry        `yaml:"rules"`
+	Groups  yaml.Node       `yaml:"groups"` // only to say that it has no place here
+}
+
+type entry struct {
+	Alert         yamlfile.Scalar            `yaml:"alert"`
+	Scope         yamlfile.Scalar            `yaml:"scope"`
+	When          yamlfile.Scalar            `yaml:"when"`
+	Clear         yamlfile.Scalar            `yaml:"clear"`
+	For           yamlfile.Scalar            `yaml:"for"`
+	KeepFiringFor yamlfile.Scalar            `yaml:"keep_firing_for"`
+	Labels        map[string]yamlfile.Scalar `yaml:"labels"`
+	Annotations   map[string]yamlfile.Scalar `yaml:"annotations"`
+	Unknown       map[string]yaml.Node       `yaml:",inline"`
+}
+
+// Load reads a file of rules, or the built-in ones if the path is empty. Its
+// error has a line for each rule that is wrong.
+func Load(path string) (*Set, error) {
+	var doc document
+	var err error
+	if path == "" {
+		path = "built-in rules"
+		doc, err = yamlfile.Parse[document](path, []byte(BuiltIn))
+	} else {
+		doc, err = yamlfile.Load[document](path)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case doc.Version.Line != 0 && doc.Version.Text != "1":
+		return nil, yamlfile.Errorf(path, doc.Version.Line, "the version is %q, and this program reads version 1", doc.Version.Text)
+	case doc.Groups.Line != 0:
+		return nil, yamlfile.Errorf(path, doc.Groups.Line, `unknown key "groups": put all the rules in one list, under "rules:"`)
+	case doc.Rules == nil:
+		// An editor that is saving leaves the file empty for a moment.
+		return nil, yamlfile.Errorf(path, 0, `the file has no rules: write "rules: []" if that is meant`)
+	case len(doc.Rules) > MaxRules:
+		return nil, yamlfile.Errorf(path, 0, "the file is over the limit of %d rules", MaxRules)
+	}
+	l := &loader{path: path, set: new(Set), lines: map[string]int{}}
+	var mistakes []error
+	for i, e := range doc.Rules {
+		if l.add(i+1, cmp.Or(e, new(entry))); l.err != nil {
+			if mistakes = append(mistakes, l.err); len(mistakes) == maxErrors {
+				break
+			}
+		}
+	}
+	if len(mistakes) > 0 {
+		return nil, errors.Join(mistakes...)
+	}
+	return l.set, nil
+}
+
+type loader struct {
+	path  string
+	set   *Set
+	lines map[string]int // of each name with its labels
+
+	// Of the rule at hand.
+	name string
+	line int
+	err  error // the first
+}
+
+func (l *loader) fail(line int, format string, args ...any) {
+	if l.err == nil {
+		l.err = yamlfile.Errorf(l.path, cmp.Or(line, l.line), "%.60s: %s", l.name, fmt.Sprintf(format, args...))
+	}
+}
+
+func (l *loader) add(number int, e *entry) {
+	r := &Rule{Name: strings.TrimSpace(e.Alert.Text)}
+	l.name, l.line, l.err = cmp.Or(r.Name, fmt.Sprint("rule ", number)), cmp.Or(e.Alert.Line, e.Scope.Line, e.When.Line), nil
+	l.checkKeys(e)
+	if !ruleName.MatchString(r.Name) {
+		l.fail(0, `it needs a name, such as "alert: MemoryNearLimit": up to 200 letters, digits, spaces and _ . : -`)
+	}
+	if r.Scope = l.scope(e.Scope); l.err != nil {
+		return
+	}
+	if r.When = l.condition("when", e.When, r.Scope); r.When == nil {
+		l.fail(0, `it needs a condition, such as "when: cpu_cores > 2"`)
+	}
+	r.Clear = l.condition("clear", e.Clear, r.Scope)
+	r.For, r.KeepFiringFor = l.duration("for", e.For), l.duration("keep_firing_for", e.KeepFiringFor)
+	if r.Scope == expression.Event {
+		if r.Clear != nil || r.For != 0 {
+			l.fail(cmp.Or(e.Clear.Line, e.For.Line), "an event is over at once, so its rule has neither for nor clear: keep_firing_for says when the alert ends")
+		}
+		if e.KeepFiringFor.Line == 0 {
+			r.KeepFiringFor = eventHold
+		}
+	}
+	if l.err != nil {
+		return
+	}
+	r.labels, r.annotations = l.texts("label", e.Labels, r), l.texts("annotation", e.Annotations, r)
+	if l.identify(r, e); l.err == nil {
+		l.set.Rules = append(l.set.Rules, r)
+		l.set.Scopes[r.Scope].Rules = append(l.set.Scopes[r.Scope].Rules, r)
+	}
+}
+
+func (l *loader) checkKeys(e *entry) {
+	for _, key := range slices.Sorted(maps.Keys(e.Unknown)) {
+		meant := key
+		if key == "expr" { // Prometheus's word
+			meant = "when"
+		}
+		l.fail(e.Unknown[key].Line, "unknown key %.60q: %s", key, suggest.Instead(meant, ruleKeys))
+	}
+}
+
+func (l *loader) scope(written yamlfile.Scalar) expression.Scope {
+	names := expression.ScopeNames[:]
+	at := slices.Index(names, cmp.Or(strings.ToLower(strings.TrimSpace(written.Text)), expression.Container.String()))
+	if at < 0 {
+		l.fail(written.Line, "unknown scope %.60q: %s", written.Text, suggest.Instead(written.Text, names))
+	}
+	return expression.Scope(at)
+}
+
+func (l *loader) condition(key string, written yamlfile.Scalar, scope expression.Scope) *expression.Condition {
+	if strings.TrimSpace(written.Text) == "" {
+		return nil
+	}
+	condition, err := expression.Compile(written.Text, scope, &l.set.Scopes[scope].Windows)
+	if err != nil {
+		l.fail(written.Line, "%s: %v", key, err)
+	}
+	return condition
+}
+
+func (l *loader) duration(key string, written yamlfile.Scalar) time.Duration {
+	var d when.Duration
+	if written.Line != 0 {
+		if err := d.UnmarshalText([]byte(written.Text)); err != nil {
+			l.fail(written.Line, "%s: %v", key, err)
+		}
+	}
+	return time.Duration(d)
+}
+
+func (l *loader) texts(kind string, written map[string]yamlfile.Scalar, r *Rule) map[string]*text {
+	if len(written) > maxTexts {
+		l.fail(0, "it is over the limit of %d %ss", maxTexts, kind)
+		return nil
+	}
+	texts := map[string]*text{}
+	for _, name := range slices.Sorted(maps.Keys(written)) {
+		var err error
+		switch line := written[name].Line; {
+		case !labelName.MatchString(name):
+			l.fail(line, "the %s %.60q needs a name of ASCII letters, digits and _, that starts with no digit", kind, name)
+		case kind == "label" && (name == NameLabel || slices.Contains(subjectLabels[r.Scope], name)):
+			l.fail(line, "every alert of the scope %s has the label %s already: choose another name", r.Scope, name)
+		default:
+			if texts[name], err = parseText(written[name].Text, r); err != nil {
+				l.fail(line, "the %s %s: %v", kind, name, err)
+			}
+		}
+	}
+	return texts
+}
+
+// identify sets the rule's key, and refuses a rule whose alerts would pass for another's.
+func (l *loader) identify(r *Rule, e *entry) {
+	identity := []string{r.Name}
+	for _, name := range slices.Sorted(maps.Keys(e.Labels)) {
+		identity = append(identity, name, tidy(e.Labels[name].Text))
+	}
+	labelled := fmt.Sprintf("%q", identity)
+	if line, taken := l.lines[labelled]; taken {
+		l.fail(0, "the rule on line %d has the same name and labels, so their alerts could not be told apart", line)
+	}
+	l.lines[labelled] = l.line
+	sum := sha256.Sum256(fmt.Appendf(nil, "%s %s %q %q", labelled, r.Scope, r.When.Text, cmp.Or(r.Clear, new(expression.Condition)).Text))
+	r.Key = fmt.Sprintf("%x", sum[:8])
+}

@@ -1,0 +1,104 @@
+package alerts
+
+import (
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	// forgetAfter is how long a node is silent before it is taken to be retired.
+	forgetAfter = 24 * time.Hour
+	// minSweep spaces out the passes over all nodes. Changes have their own times all the same.
+	minSweep = 50 * time.Millisecond
+)
+
+// sweep does for the silent nodes what their ticks would have set off.
+func (m *Machine) sweep() {
+	now := m.clock.Now
+	m.due = now.Add(forgetAfter)
+	var silent []string
+	for name, n := range m.state.Nodes {
+		if silentAt := m.clock.SilentAt(n.Heard, n.Interval); now.After(silentAt) {
+			silent = append(silent, name)
+		} else if m.due = earliest(m.due, silentAt); !n.Judged.IsZero() {
+			// The fault may have been the broker's. What is firing stays until the node is heard.
+			n.Judged = time.Time{}
+			m.endWhere(&n.Self, now, false, func(a *alert) bool { return a.Firing == nil && a.rule.When.OfDelivery })
+		}
+	}
+	slices.Sort(silent)
+	for _, name := range silent {
+		m.followSilence(m.state.Nodes[name])
+	}
+	if soonest := now.Add(minSweep); m.due.Before(soonest) {
+		m.due = soonest
+	}
+}
+
+// followSilence visits each moment at which something is due, so that a replay gives the times that a live run did.
+func (m *Machine) followSilence(n *node) {
+	silentAt := m.clock.SilentAt(n.Heard, n.Interval)
+	staleAt, forgetAt := silentAt.Add(staleAfter), n.Heard.Add(history.MissedTicks*n.Interval+forgetAfter)
+	if n.rejudge && !n.Judged.Before(silentAt) {
+		m.judgeSilence(n, n.Judged, false)
+	}
+	for n.rejudge = false; ; {
+		next := silentAt
+		if !n.Judged.Before(silentAt) {
+			next = n.nextInSilence(staleAt, forgetAt)
+		}
+		if next.After(m.clock.Now) {
+			m.due = earliest(m.due, next)
+			return
+		}
+		if n.Judged = next; !next.Before(forgetAt) {
+			n.eachSubject(func(_ expression.Scope, s *subject) { m.endWhere(s, next, false, every) })
+			delete(m.state.Nodes, n.Name)
+			return
+		}
+		m.judgeSilence(n, next, !next.Before(staleAt))
+	}
+}
+
+// nextInSilence returns the first deadline after n.Judged.
+func (n *node) nextInSilence(staleAt, forgetAt time.Time) time.Time {
+	next := forgetAt
+	consider := func(deadline time.Time) {
+		if deadline.After(n.Judged) {
+			next = earliest(next, deadline)
+		}
+	}
+	consider(staleAt)
+	n.eachSubject(func(_ expression.Scope, s *subject) {
+		for _, a := range s.Alerts {
+			consider(a.Ends)
+			if a.Firing == nil && a.rule.When.OfDelivery {
+				consider(a.Since.Add(a.rule.For))
+			}
+		}
+	})
+	return next
+}
+
+func (m *Machine) judgeSilence(n *node, now time.Time, stale bool) {
+	scope, in := &m.rules.Scopes[expression.Node], &m.input
+	m.blank = schema.Message{Stamp: schema.Stamp{Node: n.Name}}
+	in.Sample, in.Reading = &m.blank, new(history.Reading)
+	in.Silent, in.LagSeconds, in.MissedMessages = true, expression.Absent, expression.Absent
+	scope.Windows.Skip(in)
+	for _, r := range scope.Rules {
+		if r.When.OfDelivery {
+			m.judge(&n.Self, r, now, false)
+		}
+	}
+	n.eachSubject(func(scope expression.Scope, s *subject) {
+		m.endWhere(s, now, false, func(a *alert) bool {
+			expired := !a.Ends.IsZero() && !now.Before(a.Ends)
+			return expired || stale && scope != expression.Event && a.Known.Before(now)
+		})
+	})
+}

@@ -1,0 +1,64 @@
+package alerts
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	sharesInterval = time.Second
+	// tenantGrace is how long a tenant can be missing before it has ended: a
+	// publisher that restarts leaves its tenants out for a tick or two.
+	tenantGrace = 15 * time.Second
+)
+
+// tenantJudge is the machine as a sink of shares.
+type tenantJudge struct{ *Machine }
+
+func (m tenantJudge) Write(report *shares.Report) error {
+	scope, in := &m.rules.Scopes[expression.Tenant], &m.input
+	in.Sample, in.Reading, in.Time, in.Span = &m.blank, nil, report.Time, sharesInterval
+	in.ClusterCPUShare, in.ClusterMemShare = 0, 0
+	for i := range report.Rows {
+		in.ClusterCPUShare += report.Rows[i].CPUShare
+		in.ClusterMemShare += report.Rows[i].MemShare
+	}
+	m.blank = schema.Message{}
+	rows := report.Tenants()
+	for i := range rows {
+		row := &rows[i]
+		s := m.state.Tenants[row.Tenant]
+		if s == nil {
+			s = new(subject)
+			m.state.Tenants[row.Tenant] = s
+		}
+		report.Message(row, &m.blank)
+		s.Seen, in.Tenant, in.FairShare = report.Time, row.Tenant, row.FairShare
+		scope.Windows.Observe(in, &s.Memory)
+		for _, r := range scope.Rules {
+			m.judge(s, r, report.Time, false)
+		}
+	}
+	if len(m.state.Tenants) > len(rows) {
+		m.endTenants(report)
+	}
+	return nil
+}
+
+func (m *Machine) endTenants(report *shares.Report) {
+	grace := tenantGrace
+	if report.Nodes == 0 {
+		grace = staleAfter
+	}
+	for _, tenant := range slices.Sorted(maps.Keys(m.state.Tenants)) {
+		if s := m.state.Tenants[tenant]; report.Time.Sub(s.Seen).Abs() >= grace {
+			m.endWhere(s, report.Time, false, every)
+			delete(m.state.Tenants, tenant)
+		}
+	}
+}

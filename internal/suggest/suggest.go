@@ -1,0 +1,36 @@
+// Package suggest says what a mistyped name may have meant.
+package suggest
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+const (
+	maxListed = 12
+	maxTyped  = 64
+)
+
+// Instead returns the end of an error message: the nearest of the known
+// names, or all of them if they are few and none is near.
+func Instead(typed string, known []string) string {
+	typed = strings.ToLower(typed[:min(len(typed), maxTyped)])
+	known = slices.Sorted(slices.Values(known))
+	nearest, least := "", 2*maxTyped
+	for _, name := range known {
+		distance := 2 * levenshtein.ComputeDistance(typed, strings.ToLower(name))
+		if len(typed) > 2 && strings.Contains(name, typed) {
+			distance = min(distance, 3) // an abbreviation is nearer than two slips
+		}
+		if distance < least {
+			nearest, least = name, distance
+		}
+	}
+	if least > max(4, len(typed)) && len(known) <= maxListed {
+		return "use one of " + strings.Join(known, ", ")
+	}
+	return fmt.Sprintf("did you mean %s?", nearest)
+}
