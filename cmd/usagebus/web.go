@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/internal/web"
 )
 
@@ -14,8 +15,9 @@ import (
 const webPastMessages = 100_000
 
 type webCommand struct {
-	Web   web.Config  `embed:""`
-	Fleet fleet.Flags `embed:""`
+	Web    web.Config   `embed:""`
+	Fleet  fleet.Flags  `embed:""`
+	Health health.Flags `embed:""`
 }
 
 func (c *webCommand) Run(ctx context.Context) error {
@@ -34,6 +36,11 @@ func (c *webCommand) Run(ctx context.Context) error {
 	}
 	defer conn.Close()
 	site := web.Site{Fleet: fleet.New(tenantMap), Connected: conn.IsConnected}
+	monitor, err := c.Health.Start(ctx)
+	if err != nil {
+		return err
+	}
+	monitor.Ready()
 	server.Announce(os.Stdout)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return site.Fleet.Follow(ctx, conn, c.Fleet, webPastMessages) })
