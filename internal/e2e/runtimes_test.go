@@ -4,12 +4,10 @@ import (
 	"encoding/csv"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 	"unicode"
@@ -66,11 +64,7 @@ const testImage = "localhost/busybox:test"
 
 func (e engine) do(args ...string) string {
 	e.t.Helper()
-	p := lab.Start(e.t, e.command[0], slices.Concat(e.command[1:], args)...)
-	if p.Wait() != 0 {
-		e.t.Fatalf("%s %v: %s", e.command[0], args, p.Stderr())
-	}
-	return strings.TrimSpace(p.Stdout())
+	return strings.TrimSpace(lab.Output(e.t, e.command[0], slices.Concat(e.command[1:], args)...))
 }
 
 func (e engine) run(args ...string) string {
@@ -94,29 +88,9 @@ func (e engine) importImage() engine {
 	return e
 }
 
-// blank covers folders with empty ones, in the private host alone.
-func blank(t testing.TB, folders ...string) {
-	t.Helper()
-	lab.NeedPrivateHost(t)
-	for _, folder := range folders {
-		if err := os.MkdirAll(folder, 0o755); err != nil {
-			t.Fatal(err)
-		}
-		if err := syscall.Mount("tmpfs", folder, "tmpfs", 0, ""); err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
-	}
-}
-
 func startDocker(t testing.TB) engine {
 	t.Helper()
-	blank(t, "/var/lib/docker", "/etc/docker")
-	const socket = "--host=unix:///run/test-docker.sock"
-	daemon := lab.Start(t, lab.Need(t, "dockerd"), socket, "--iptables=false", "--bridge=none", "--storage-driver=vfs", "--exec-opt=native.cgroupdriver=cgroupfs")
-	daemon.WaitFor(`API listen on`)
-	t.Cleanup(func() { daemon.Stop(syscall.SIGTERM) })
-	return engine{t, []string{lab.Need(t, "docker"), socket}}.importImage()
+	return engine{t, []string{lab.Need(t, "docker"), "--host=" + lab.StartDocker(t)}}.importImage()
 }
 
 func expectSighting(t *testing.T, tail *lab.Process, want sighting) {
@@ -150,7 +124,7 @@ func TestRealDockerContainersAreNamed(t *testing.T) {
 
 func TestRealPodmanContainersAreNamed(t *testing.T) {
 	anyKernel(t)
-	blank(t, "/var/lib/containers")
+	lab.Blank(t, "/var/lib/containers")
 	podman := engine{t, []string{
 		lab.Need(t, "podman"), "--cgroup-manager=cgroupfs", "--storage-driver=vfs", "--events-backend=file", "--runtime=runc",
 	}}.importImage()

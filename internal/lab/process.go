@@ -29,6 +29,16 @@ func Start(t testing.TB, program string, args ...string) *Process {
 	return StartCommand(t, exec.Command(program, args...))
 }
 
+// Output runs a program to its end and returns its standard output. It fails the test if the program fails.
+func Output(t testing.TB, program string, args ...string) string {
+	t.Helper()
+	p := Start(t, program, args...)
+	if status := p.Wait(); status != 0 {
+		t.Fatalf("%s %q: exit status %d: %s", program, args, status, p.Stderr())
+	}
+	return p.Stdout()
+}
+
 // StartCommand starts a command that has its own environment, folder or user.
 // Without an environment it gets the test's, less what would steer our programs.
 func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
