@@ -94,6 +94,13 @@ func TestBaselinesOutlastSilenceAndThePublisher(t *testing.T) {
 	r.expect(2*history.KeepSilent, "a", cpu("a", 900))
 }
 
+func TestContainerThatWasStartingAsThePublisherDiedCountsFromZero(t *testing.T) {
+	r := newRig(t)
+	r.expect(time.Minute, "")
+	r.Run, r.Seq = "run-2", 0
+	r.expect(70*second, "joining 7s/11s, old", Started(59*second, cpu("joining", 7)), Started(30*second, cpu("old", 20)))
+}
+
 func TestRestartIsANewIncarnation(t *testing.T) {
 	r := newRig(t)
 	r.expect(0, "")

@@ -80,7 +80,7 @@ func (n *node) read(t *Tick, m *schema.Message, place placement) {
 	s, known := n.byKey[keyOf(m)]
 	if !known {
 		s = new(series)
-		if place == rebooted || place == follows && m.StartUptimeUS > n.UptimeUS {
+		if place == rebooted || place == follows && n.startedSinceLastTick(t, m) {
 			s.Counters = counters{FromZero: true, StartUS: min(m.StartUptimeUS, m.UptimeUS)}
 		}
 		n.byKey[keyOf(m)] = s
@@ -94,6 +94,13 @@ func (n *node) read(t *Tick, m *schema.Message, place placement) {
 	s.Counters.read(m, reading)
 	reading.Ended = reading.Ended || m.Event == schema.EventExit
 	s.Sample, s.Ended = *m, reading.Ended
+}
+
+// startedSinceLastTick allows for a new publisher, which dates a container by
+// its first process: that starts a moment before it joins the cgroup.
+func (n *node) startedSinceLastTick(t *Tick, m *schema.Message) bool {
+	const joinUS = 2e6
+	return m.StartUptimeUS > n.UptimeUS || t.NewRun && m.StartUptimeUS > max(0, n.UptimeUS-joinUS)
 }
 
 // sweep ends the series that the tick lacks, and forgets those that ended long ago.
