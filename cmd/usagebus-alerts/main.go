@@ -3,7 +3,10 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
@@ -15,7 +18,7 @@ import (
 const program = "usagebus-alerts"
 
 type commands struct {
-	Watch watchCommand `cmd:"" default:"withargs" help:"Judge every tick, and tell of the alerts. This is the default; watch --help lists its flags."`
+	Watch watchCommand `cmd:"" default:"withargs" help:"Judge every tick, and tell of the alerts. This is the default."`
 }
 
 func (*commands) Help() string {
@@ -29,7 +32,20 @@ func (*commands) Help() string {
 }
 
 func main() {
-	cli.Main(program, "Judges every tick by threshold rules, and sends the alerts to a file, NATS, Alertmanager and webhooks.", new(commands))
+	cli.Main(program, "Judges every tick by threshold rules, and sends the alerts to a file, NATS, Alertmanager and webhooks.", new(commands), kong.Help(printHelp))
+}
+
+// printHelp follows the list of commands with the flags of the default one.
+func printHelp(options kong.HelpOptions, asked *kong.Context) error {
+	if err := kong.DefaultHelpPrinter(options, asked); err != nil || asked.Selected() != nil {
+		return err
+	}
+	watch, err := kong.Trace(asked.Kong, []string{"watch"})
+	if err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintln(asked.Stdout) // the next write meets the same error
+	return kong.DefaultHelpPrinter(options, watch)
 }
 
 type watchCommand struct {

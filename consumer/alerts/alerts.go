@@ -5,8 +5,10 @@ package alerts
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
@@ -113,7 +115,7 @@ func (m *Machine) Advance(clock consumer.Clock) (next time.Time, err error) {
 		next = earliest(next, closes)
 	}
 	if m.untold && !clock.Behind {
-		firing := m.firing(false)
+		firing := m.firing()
 		for _, sink := range m.sinks {
 			m.err = errors.Join(m.err, sink.CaughtUp(firing))
 		}
@@ -122,36 +124,47 @@ func (m *Machine) Advance(clock consumer.Clock) (next time.Time, err error) {
 	return next, errors.Join(err, m.err)
 }
 
-// Firing returns the alerts that are firing, in a fixed order.
-func (m *Machine) Firing() []*schema.Alert { return m.firing(true) }
-
-func (m *Machine) firing(fromBacklogs bool) (firing []*schema.Alert) {
+// firing returns the alerts that are firing, less those that only a backlog vouches for.
+func (m *Machine) firing() (firing []*schema.Alert) {
 	m.eachSubject(func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
-			if a.Firing != nil && (fromBacklogs || !a.FromBacklog) {
+			if a.Firing != nil && !a.FromBacklog {
 				firing = append(firing, a.Firing)
 			}
 		}
 	})
+	slices.SortFunc(firing, byFingerprint)
 	return firing
 }
 
+func byFingerprint(a, b *schema.Alert) int { return strings.Compare(a.Fingerprint, b.Fingerprint) }
+
+// eachSubject goes in no fixed order.
 func (m *Machine) eachSubject(visit func(expression.Scope, *subject)) {
-	for _, n := range inOrder(m.state.Nodes) {
-		n.eachSubject(visit)
+	for _, n := range m.state.Nodes {
+		n.eachSubject(maps.Values, visit)
 	}
-	for _, s := range inOrder(m.state.Tenants) {
+	for _, s := range m.state.Tenants {
 		visit(expression.Tenant, s)
 	}
 }
 
-// inOrder returns a map's values by key, so that replays give changes in one order.
-func inOrder[Value any](values map[string]Value) []Value {
-	ordered := make([]Value, 0, len(values))
-	for _, key := range slices.Sorted(maps.Keys(values)) {
-		ordered = append(ordered, values[key])
+// withAlerts yields the subjects that have alerts by key, so that replays give changes in one order.
+func withAlerts(subjects map[string]*subject) iter.Seq[*subject] {
+	return func(yield func(*subject) bool) {
+		var keys []string
+		for key, s := range subjects {
+			if len(s.Alerts) > 0 {
+				keys = append(keys, key)
+			}
+		}
+		slices.Sort(keys)
+		for _, key := range keys {
+			if !yield(subjects[key]) {
+				return
+			}
+		}
 	}
-	return ordered
 }
 
 func earliest(a, b time.Time) time.Time {

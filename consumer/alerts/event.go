@@ -88,7 +88,7 @@ func (m *Machine) expireEvents(n *node, now time.Time, late bool) {
 	n.EventsDue = now.Add(tidyEvery)
 	keep := max(keepNames, 2*m.rules.Scopes[expression.Event].Windows.Widest())
 	maps.DeleteFunc(n.Events, func(_ string, s *subject) bool { return len(s.Alerts) == 0 && now.Sub(s.Seen) > keep })
-	for _, s := range inOrder(n.Events) {
+	for s := range withAlerts(n.Events) {
 		for _, a := range slices.Clone(s.Alerts) {
 			if now.Before(a.Ends) {
 				n.EventsDue = earliest(n.EventsDue, a.Ends)

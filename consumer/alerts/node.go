@@ -1,6 +1,7 @@
 package alerts
 
 import (
+	"iter"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
@@ -31,12 +32,12 @@ func newNode(name string) *node {
 	return &node{Name: name, Containers: map[string]*subject{}, Events: map[string]*subject{}}
 }
 
-func (n *node) eachSubject(visit func(expression.Scope, *subject)) {
+func (n *node) eachSubject(among func(map[string]*subject) iter.Seq[*subject], visit func(expression.Scope, *subject)) {
 	visit(expression.Node, &n.Self)
-	for _, s := range inOrder(n.Containers) {
+	for s := range among(n.Containers) {
 		visit(expression.Container, s)
 	}
-	for _, s := range inOrder(n.Events) {
+	for s := range among(n.Events) {
 		visit(expression.Event, s)
 	}
 }
@@ -49,7 +50,7 @@ func (m *Machine) hear(n *node, t *history.Tick) {
 // catchUp makes news of what a node's backlog left firing, once a live tick has borne it out.
 func (m *Machine) catchUp(n *node) {
 	n.Untold, m.untold = false, true
-	n.eachSubject(func(_ expression.Scope, s *subject) {
+	n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
 			a.FromBacklog = false
 		}

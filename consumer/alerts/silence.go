@@ -56,7 +56,7 @@ func (m *Machine) followSilence(n *node) {
 			return
 		}
 		if n.Judged = next; !next.Before(forgetAt) {
-			n.eachSubject(func(_ expression.Scope, s *subject) { m.endWhere(s, next, false, every) })
+			n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) { m.endWhere(s, next, false, every) })
 			delete(m.state.Nodes, n.Name)
 			return
 		}
@@ -73,7 +73,7 @@ func (n *node) nextInSilence(staleAt, forgetAt time.Time) time.Time {
 		}
 	}
 	consider(staleAt)
-	n.eachSubject(func(_ expression.Scope, s *subject) {
+	n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
 			consider(a.Ends)
 			if a.Firing == nil && a.rule.When.OfDelivery {
@@ -95,7 +95,7 @@ func (m *Machine) judgeSilence(n *node, now time.Time, stale bool) {
 			m.judge(&n.Self, r, now, false)
 		}
 	}
-	n.eachSubject(func(scope expression.Scope, s *subject) {
+	n.eachSubject(withAlerts, func(scope expression.Scope, s *subject) {
 		m.endWhere(s, now, false, func(a *alert) bool {
 			expired := !a.Ends.IsZero() && !now.Before(a.Ends)
 			return expired || stale && scope != expression.Event && a.Known.Before(now)

@@ -62,6 +62,7 @@ func (m *Machine) Restore(data []byte) (err error) {
 			return a.rule == nil
 		})
 	})
+	slices.SortFunc(m.state.Retired, byFingerprint)
 	if m.shares == nil {
 		clear(m.state.Tenants)
 	} else if saved.Shares != nil {

@@ -132,7 +132,8 @@ func (m *Machine) resolve(firing *schema.Alert, values map[string]float64, now t
 func (m *Machine) tell(change *schema.Alert, late bool) {
 	clock := m.clock
 	if late {
-		clock.Behind, m.state.Nodes[change.Labels["node"]].Untold = true, true
+		clock.Behind, m.untold = true, true
+		m.state.Nodes[change.Labels["node"]].Untold = true
 	}
 	for _, sink := range m.sinks {
 		m.err = errors.Join(m.err, sink.Changed(change, clock))

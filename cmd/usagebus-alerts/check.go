@@ -1,0 +1,28 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/dustin/go-humanize/english"
+
+	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/internal/plain"
+)
+
+type checkCommand struct {
+	Files []string `arg:"" name:"file" help:"Files of rules."`
+}
+
+func (c *checkCommand) Run() (mistakes error) {
+	for _, file := range c.Files {
+		if file == "" {
+			return errors.New("a file's name is empty")
+		}
+		set, err := rules.Load(file)
+		if mistakes = errors.Join(mistakes, err); err == nil {
+			fmt.Printf("%s: ok, %s\n", plain.Terminal(file), english.Plural(len(set.Rules), "rule", ""))
+		}
+	}
+	return mistakes
+}

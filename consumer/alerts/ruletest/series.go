@@ -1,0 +1,144 @@
+package ruletest
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/internal/size"
+	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/schema"
+)
+
+type seriesEntry struct {
+	Node      string                     `yaml:"node"`
+	Container string                     `yaml:"container"`
+	Tenant    string                     `yaml:"tenant"`
+	Runtime   string                     `yaml:"runtime"`
+	Group     string                     `yaml:"group"`
+	Image     string                     `yaml:"image"`
+	Source    string                     `yaml:"source"`
+	Labels    map[string]string          `yaml:"labels"`
+	From      yamlfile.Scalar            `yaml:"from"`
+	Until     yamlfile.Scalar            `yaml:"until"`
+	Values    map[string]yamlfile.Scalar `yaml:"values"`
+	OOM       []yamlfile.Scalar          `yaml:"oom"`
+}
+
+// series is a container or, if it has no ID, a node. Times are numbers of ticks.
+type series struct {
+	node     string
+	workload schema.Workload
+	// It is there from start up to end. One with no until lasts to the end of the test.
+	start, end int
+	ends       bool
+	values     map[schema.Field][]run
+	ooms       []int
+}
+
+// run is so many values, a step apart.
+type run struct {
+	first, step float64
+	count       int
+}
+
+func (l *loader) series(t *Test, e seriesEntry) *series {
+	s := &series{node: cmp.Or(e.Node, "node"), start: l.tick(t, e.From), values: map[schema.Field][]run{}}
+	scope, in := expression.Node, schema.InNode
+	if e.Container != "" {
+		scope, in = expression.Container, schema.InContainer
+		s.workload = schema.Workload{
+			ID: e.Container, Name: e.Container, Tenant: cmp.Or(e.Tenant, e.Container), Runtime: cmp.Or(e.Runtime, "docker"),
+			Group: e.Group, Image: e.Image, Source: cmp.Or(e.Source, "cgroup2"), Incarnation: int64(len(t.series) + 1),
+		}
+		for _, key := range slices.Sorted(maps.Keys(e.Labels)) {
+			s.workload.Labels = append(s.workload.Labels, schema.Label{Key: key, Value: e.Labels[key]})
+		}
+	}
+	s.end = s.start + 1
+	for _, name := range slices.Sorted(maps.Keys(e.Values)) {
+		written := e.Values[name]
+		field, known := schema.FieldNamed(name)
+		runs, count, err := parseRuns(written.Text)
+		switch {
+		case (!known || field.Definition().In&in == 0) && slices.Contains(scope.Names(), name):
+			l.fail(written.Line, "%s is not a number that a publisher sends, so it cannot be given", name)
+		case !known || field.Definition().In&in == 0:
+			l.fail(written.Line, "%v", scope.Unknown(name))
+		case err != nil:
+			l.fail(written.Line, "%s: %v", name, err)
+		}
+		s.values[field], s.end = runs, max(s.end, s.start+count)
+	}
+	for _, at := range e.OOM {
+		s.ooms = append(s.ooms, l.tick(t, at))
+		s.end = max(s.end, l.tick(t, at)+1)
+	}
+	if s.ends = e.Until.Line != 0; s.ends {
+		if s.end = l.tick(t, e.Until) + 1; s.end <= s.start+1 {
+			l.fail(e.Until.Line, "until must be after from")
+		}
+	}
+	return s
+}
+
+// notation is promtool's: a value, a step, and how many more.
+var notation = regexp.MustCompile(`^(_|[\d.][^+x-]*)(?:([+-])([^x]+))?(?:x(\d{1,6}))?$`)
+
+func parseRuns(text string) (runs []run, count int, err error) {
+	for word := range strings.FieldsSeq(text) {
+		parts := notation.FindStringSubmatch(word)
+		if parts == nil || parts[2] != "" && parts[4] == "" {
+			return nil, 0, fmt.Errorf("%.40q is not a value, such as 0.5, 2GiB, 0.5x30 (and 30 more), 0+100x30 (rising) or _ (absent)", word)
+		}
+		more, _ := strconv.Atoi(cmp.Or(parts[4], "0"))
+		r := run{first: expression.Absent, count: max(more, 1)}
+		if parts[1] != "_" {
+			if r.count = more + 1; parts[2] != "" {
+				r.step, err = parseAmount(parts[3])
+			}
+			if err == nil {
+				r.first, err = parseAmount(parts[1])
+			}
+		}
+		if parts[2] == "-" {
+			r.step = -r.step
+		}
+		if err != nil {
+			return nil, 0, err
+		}
+		runs, count = append(runs, r), count+r.count
+	}
+	return runs, count, nil
+}
+
+func parseAmount(text string) (float64, error) {
+	if amount, err := strconv.ParseFloat(text, 64); err == nil {
+		return amount, nil
+	}
+	bytes, err := size.Parse(text)
+	if err != nil || strings.HasSuffix(text, "m") { // thousandths, or mebibytes?
+		return 0, fmt.Errorf("%.40q is neither a number, such as 0.5, nor a size, such as 512MiB", text)
+	}
+	return float64(bytes), nil
+}
+
+// at returns the series' values at a tick. A field's last value stays.
+func (s *series) at(tick int) (values schema.Values) {
+	for field, runs := range s.values {
+		place := tick - s.start
+		for i, r := range runs {
+			if place < r.count || i == len(runs)-1 {
+				values.Set(field, r.first+r.step*float64(min(place, r.count-1)))
+				break
+			}
+			place -= r.count
+		}
+	}
+	return values
+}
