@@ -37,8 +37,8 @@ spec:
       containers:
         - name: broker
           image: usagebus
-          command: [usagebus, broker, --listen=:4222, --listen-tlscert=/etc/usagebus/tls.crt, --listen-tlskey=/etc/usagebus/tls.key, --health=:9471]
-          ports: [{ name: nats, containerPort: 4222 }, { name: health, containerPort: 9471 }]
+          command: [usagebus, broker, --listen=:4222, --listen-tlscert=/etc/usagebus/tls.crt, --listen-tlskey=/etc/usagebus/tls.key, --health=:9472]
+          ports: [{ name: nats, containerPort: 4222 }, { name: health, containerPort: 9472 }]
           readinessProbe:
             httpGet: { path: /healthz, port: health }
           resources:
@@ -73,6 +73,9 @@ spec:
         - name: web
           image: usagebus
           command: [usagebus, web]
+          # A secret that is given stays out of the pod's log.
+          envFrom:
+            - secretRef: { name: usagebus-web }
           resources: *small
           securityContext: *unprivileged
           volumeMounts: [*data]
