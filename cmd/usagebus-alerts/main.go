@@ -19,6 +19,11 @@ const program = "usagebus-alerts"
 
 type commands struct {
 	Watch watchCommand `cmd:"" default:"withargs" help:"Judge every tick, and tell of the alerts. This is the default."`
+
+	Rules    rulesCommand    `cmd:"" help:"Print the built-in rules, to start your own from."`
+	Check    checkCommand    `cmd:"" help:"Check files of rules, and name each mistake."`
+	Test     testCommand     `cmd:"" help:"Run rules on series that are written in a file."`
+	Backtest backtestCommand `cmd:"" help:"Say what would have fired in a period of the stream, by default the last 24 hours."`
 }
 
 func (*commands) Help() string {

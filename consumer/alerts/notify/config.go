@@ -102,10 +102,10 @@ func (n *Notifier) add(s *sender) error {
 	if err := s.load(); err != nil {
 		return err
 	}
-	// After a short stop the ledger is still about true, and need not wait for the broker.
-	fresh := time.Since(s.ledger.Saved) < lease
+	// After a short stop the ledger is still about true, so it waits for the present only briefly.
+	fresh := time.Since(s.ledger.Saved) < lease-catchUpPatience
 	if s.start(); fresh {
-		s.release()
+		time.AfterFunc(catchUpPatience, s.release)
 	}
 	n.senders = append(n.senders, s)
 	return nil

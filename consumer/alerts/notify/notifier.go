@@ -30,11 +30,12 @@ type Notifier struct {
 	lines   *lines
 	senders []*sender
 
-	firing   map[string]*schema.Alert // by fingerprint
-	complete bool                     // firing has those from before the start too
-	live     bool
-	liveAt   time.Time // when the backlog will be over, or zero while that is not in sight
-	trial    pace
+	firing     map[string]*schema.Alert // by fingerprint
+	complete   bool                     // firing has those from before the start too
+	unlevelled bool                     // CaughtUp has come since the outputs were last levelled
+	live       bool
+	liveAt     time.Time // when the backlog will be over, or zero while that is not in sight
+	trial      pace
 }
 
 // Changed writes a change to the file, and queues it for each output to which it is news.
@@ -44,9 +45,10 @@ func (n *Notifier) Changed(alert *schema.Alert, clock consumer.Clock) error {
 	} else {
 		delete(n.firing, alert.Fingerprint)
 	}
-	n.live = n.live && !clock.Behind
+	// One node's backlog is behind while the consumer is not.
+	news := n.live && !clock.Behind
 	for _, s := range n.senders {
-		s.change(func(l *ledger) { l.take(alert, n.live) })
+		s.change(func(l *ledger) { l.take(alert, news) })
 	}
 	return n.lines.write(alert)
 }
@@ -57,7 +59,7 @@ func (n *Notifier) CaughtUp(firing []*schema.Alert) error {
 	for _, alert := range firing {
 		n.firing[alert.Fingerprint] = alert
 	}
-	n.complete = true
+	n.complete, n.unlevelled = true, true
 	return nil
 }
 
@@ -66,6 +68,8 @@ func (n *Notifier) Advance(clock consumer.Clock) (time.Time, error) {
 	switch {
 	case clock.Behind:
 		n.live, n.liveAt = false, time.Time{}
+	case n.live && n.unlevelled:
+		return time.Time{}, n.level(clock.Now)
 	case n.live:
 		return time.Time{}, nil
 	case n.liveAt.IsZero() || n.liveAt.Sub(clock.Now) > lastStretch:
@@ -83,6 +87,7 @@ func (n *Notifier) Advance(clock consumer.Clock) (time.Time, error) {
 // level tells each output how what is firing differs from what it believes.
 func (n *Notifier) level(now time.Time) error {
 	firing := inOrder(n.firing)
+	n.unlevelled = false
 	for _, s := range n.senders {
 		s.change(func(l *ledger) {
 			if n.complete {

@@ -15,6 +15,7 @@ import (
 
 const (
 	requestPatience       = 10 * time.Second
+	catchUpPatience       = 10 * time.Second
 	stopPatience          = 2 * time.Second
 	firstRetry, lastRetry = 100 * time.Millisecond, 10 * time.Second
 	// lateNews is how long after its end an alert that had to wait is still told.
@@ -47,8 +48,9 @@ type sender struct {
 
 	sent, dropped, failures atomic.Int64
 	work, unsaved           chan struct{}
-	released, stopping      chan struct{}
-	release, stop           func()
+	released                atomic.Bool
+	stopping                chan struct{}
+	stop                    func()
 
 	savedBytes int
 
@@ -61,11 +63,10 @@ type sender struct {
 // start sends nothing until release is called.
 func (s *sender) start() {
 	s.work, s.unsaved = make(chan struct{}, 1), make(chan struct{}, 1)
-	s.released, s.stopping = make(chan struct{}), make(chan struct{})
+	s.stopping = make(chan struct{})
 	s.limit, s.refusals.Interval = s.maxBatch, time.Minute
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
-	s.release = sync.OnceFunc(func() { close(s.released) })
 	s.stop = sync.OnceFunc(func() {
 		close(s.stopping)
 		defer time.AfterFunc(stopPatience, cancel).Stop()
@@ -77,6 +78,11 @@ func (s *sender) start() {
 	})
 	running.Go(func() { s.run(ctx) })
 	running.Go(s.keepSaving)
+}
+
+func (s *sender) release() {
+	s.released.Store(true)
+	nudge(s.work)
 }
 
 // change edits the ledger, and never waits for the target or the disk.
@@ -109,10 +115,14 @@ func (s *sender) pause(d time.Duration) bool {
 }
 
 func (s *sender) run(ctx context.Context) {
-	select {
-	case <-s.released:
-	case <-s.stopping:
-		return
+	for !s.released.Load() {
+		select {
+		case <-s.work:
+		case <-s.stopping:
+			if !s.released.Load() {
+				return
+			}
+		}
 	}
 	warnings, delay := rate.Sometimes{Interval: time.Minute}, time.Duration(0)
 	for {
