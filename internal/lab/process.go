@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -32,9 +33,12 @@ func Start(t testing.TB, program string, args ...string) *Process {
 // Output runs a program to its end and returns its standard output. It fails the test if the program fails.
 func Output(t testing.TB, program string, args ...string) string {
 	t.Helper()
-	p := Start(t, program, args...)
+	cmd := exec.Command(program, args...)
+	cmd.Env = neutralEnvironment()
+	p := startProcess(t, cmd)
+	defer p.Signal(syscall.SIGKILL)
 	if status := p.Wait(); status != 0 {
-		t.Fatalf("%s %q: exit status %d: %s", program, args, status, p.Stderr())
+		t.Fatalf("%s %q: exit status %d: %s", program, args, status, tail(p.Stdout())+p.Stderr())
 	}
 	return p.Stdout()
 }
@@ -44,11 +48,7 @@ func Output(t testing.TB, program string, args ...string) string {
 func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
 	t.Helper()
 	if cmd.Env == nil {
-		for _, variable := range os.Environ() {
-			if !strings.HasPrefix(variable, "NATS_") && !strings.HasPrefix(variable, "USAGEBUS_") {
-				cmd.Env = append(cmd.Env, variable)
-			}
-		}
+		cmd.Env = neutralEnvironment()
 	}
 	p := startProcess(t, cmd)
 	t.Cleanup(func() {
@@ -59,6 +59,12 @@ func StartCommand(t testing.TB, cmd *exec.Cmd) *Process {
 		}
 	})
 	return p
+}
+
+func neutralEnvironment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "NATS_") || strings.HasPrefix(variable, "USAGEBUS_")
+	})
 }
 
 func startProcess(t testing.TB, cmd *exec.Cmd) *Process {
@@ -117,7 +123,7 @@ func (p *Process) Wait() int {
 	select {
 	case <-p.exited:
 	case <-time.After(Patience):
-		p.t.Fatalf("waited %v for %s to end", Patience, p.name())
+		p.t.Fatalf("waited %v for %v to end", Patience, p.cmd)
 	}
 	return p.cmd.ProcessState.ExitCode()
 }
