@@ -8,6 +8,7 @@ type commands struct {
 	Broker brokerCommand `cmd:"" help:"Run the embedded broker alone."`
 	Env    envCommand    `cmd:"" help:"Print the embedded broker's NATS_URL and the page's USAGEBUS_HTTP_TOKEN, for a shell to evaluate."`
 	Tail   tailCommand   `cmd:"" help:"Print messages as they are published."`
+	Top    topCommand    `cmd:"" help:"Watch the fleet's containers, tenants, nodes and alerts in the terminal."`
 	Web    webCommand    `cmd:"" help:"Serve a live page of the fleet, and /metrics for Prometheus."`
 	Run    runCommand    `cmd:"" help:"Run a command as a workload of its own, with limits, and say what it used."`
 	Report reportCommand `cmd:"" help:"Say who used what, or what they should have asked for, from the usage log."`

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/charmbracelet/x/term"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/top"
+)
+
+// topPast is how many of the stream's messages fill the charts at the start, which takes about half a second.
+const topPast = 60_000
+
+type topCommand struct {
+	Options top.Options   `embed:""`
+	Wait    time.Duration `default:"5s" help:"How long to wait for data when the output is not a terminal."`
+	Fleet   fleet.Flags   `embed:""`
+}
+
+func (*topCommand) Help() string {
+	return `Press ? for the keys. When the output is not a terminal, it prints one plain table.
+
+Examples:
+
+  usagebus top --view tenants --tenants tenants.yaml
+  usagebus top --sort mem% --filter 'shop !redis' | head`
+}
+
+func (c *topCommand) Validate() error { return errors.Join(c.Options.Validate(), c.Fleet.Validate()) }
+
+func (c *topCommand) Run(ctx context.Context) error {
+	tenantMap, err := c.Fleet.Tenants.Load()
+	if err != nil {
+		return err
+	}
+	source := top.Source{Fleet: fleet.New(tenantMap), SharesInterval: c.Fleet.Shares.Interval, Warnings: new(top.Warnings)}
+	interactive := term.IsTerminal(os.Stdout.Fd()) && os.Getenv("TERM") != "dumb"
+	if interactive {
+		defer slog.SetDefault(slog.Default())
+		slog.SetDefault(slog.New(source.Warnings))
+	}
+	ctx, quit := context.WithCancel(ctx)
+	defer quit()
+	conn, err := c.Fleet.Bus.Connect(ctx, "usagebus top")
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	source.Connected = conn.IsConnected
+
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return source.Fleet.Follow(ctx, conn, c.Fleet, topPast) })
+	group.Go(func() error {
+		defer quit()
+		if interactive {
+			return top.Run(ctx, source, c.Options)
+		}
+		return top.Print(ctx, os.Stdout, source, c.Options, c.Wait)
+	})
+	return group.Wait()
+}
