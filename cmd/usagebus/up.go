@@ -87,7 +87,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer page.Close()
-	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected}
+	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected, LogDir: filepath.Join(dataDir.DataDir, usagelog.DefaultDir), Tenants: tenantMap}
 
 	runner, err := consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
 		return c.machines(env, tenantMap, site.Fleet)

@@ -1,11 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/internal/web"
@@ -16,6 +19,7 @@ const webPastMessages = 100_000
 
 type webCommand struct {
 	Web    web.Config   `embed:""`
+	Dir    string       `type:"path" placeholder:"DIR" help:"Folder of the usage log, for the report (usage in the data folder)."`
 	Fleet  fleet.Flags  `embed:""`
 	Health health.Flags `embed:""`
 }
@@ -35,7 +39,8 @@ func (c *webCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	site := web.Site{Fleet: fleet.New(tenantMap), Connected: conn.IsConnected}
+	logDir := cmp.Or(c.Dir, filepath.Join(c.Fleet.Bus.DataDir.DataDir, usagelog.DefaultDir))
+	site := web.Site{Fleet: fleet.New(tenantMap), Connected: conn.IsConnected, LogDir: logDir, Tenants: tenantMap}
 	monitor, err := c.Health.Start(ctx)
 	if err != nil {
 		return err

@@ -1,0 +1,48 @@
+// Numbers, times and names as text. What is absent is a dash, never a zero.
+
+export const ABSENT = '–';
+
+const whole = new Intl.NumberFormat('en-US', { maximumFractionDigits: 0 });
+const short = new Intl.NumberFormat('en-US', { maximumSignificantDigits: 4 });
+const clockTime = new Intl.DateTimeFormat('sv', { timeStyle: 'medium' }); // Swedish is ISO 8601
+const date = new Intl.DateTimeFormat('sv', { dateStyle: 'short' });
+
+/** @param {(value: number) => string} format @returns {(value: number | null | undefined) => string} */
+const optional = (format) => (value) => (value == null ? ABSENT : format(value));
+
+export const count = optional((value) => whole.format(value));
+
+export const decimal = optional((value) => (value >= 1000 ? count(value) : short.format(value)));
+
+export const cores = optional((value) => (value >= 100 ? count(value) : value.toFixed(value >= 10 ? 1 : 2)));
+
+export const percent = optional((ratio) => `${(100 * ratio).toFixed(ratio > 0 && ratio < 0.001 ? 2 : 1)}%`);
+
+export const bytes = optional((value) => {
+  const units = ['B', 'KiB', 'MiB', 'GiB', 'TiB', 'PiB'];
+  const power = Math.min(Math.floor(Math.log2(Math.max(value, 1)) / 10), units.length - 1);
+  const scaled = value / 1024 ** power;
+  return `${scaled.toFixed(power > 0 && scaled < 100 ? 1 : 0)} ${units[power]}`;
+});
+
+export const rate = optional((value) => (value > 0 ? `${bytes(value)}/s` : ABSENT));
+
+export const duration = optional((seconds) => {
+  /** @param {number} unit @param {number} wrap */
+  const part = (unit, wrap = Infinity) => Math.floor(seconds / unit) % wrap;
+  if (seconds >= 86400) return `${part(86400)}d ${part(3600, 24)}h`;
+  if (seconds >= 3600) return `${part(3600)}h ${part(60, 60)}m`;
+  if (seconds >= 60) return `${part(60)}m ${part(1, 60)}s`;
+  return `${Number(Math.max(seconds, 0).toPrecision(3))}s`;
+});
+
+/** The time of day, after the date if that is not today's. */
+export const clock = optional((unix) => {
+  const day = date.format(unix * 1000);
+  return `${day === date.format() ? '' : `${day} `}${clockTime.format(unix * 1000)}`;
+});
+
+/** Spells out the characters that would hide or reorder a name. @param {string} name */
+export function visible(name) {
+  return name.replace(/[\p{Cc}\p{Bidi_Control}\p{Zl}\p{Zp}]/gu, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, '0')}`);
+}

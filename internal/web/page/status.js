@@ -1,0 +1,37 @@
+// Says whether the figures are current, and if not, why and since when.
+
+import { find, patch } from './dom.js';
+import { clock, count } from './format.js';
+
+/** @import {Freshness, Status} from './types.js' */
+
+/** @type {Record<Freshness | 'unreachable' | 'locked', {label: string, why?: string}>} */
+const states = {
+  live: { label: 'Live' },
+  waiting: { label: 'Waiting for a node' },
+  locked: { label: 'Locked' },
+  'catching-up': { label: 'Catching up', why: 'The server is catching up with the stream.' },
+  silent: { label: 'Stale', why: 'No node is publishing.' },
+  disconnected: { label: 'Stale', why: 'The server has no connection to the broker, and is trying again.' },
+  unreachable: { label: 'Stale', why: 'The server does not answer. The page is trying again.' },
+};
+
+/** @type {number | undefined} */
+let newest;
+
+/** @param {Status} status */
+export function showStatus(status) {
+  newest = status.time;
+  find('#firing').hidden = status.firing === 0;
+  patch(find('#firing'), count(status.firing));
+  showState(status.state);
+}
+
+/** @param {keyof typeof states} state */
+export function showState(state) {
+  const { label, why } = states[state];
+  document.body.dataset.state = state;
+  document.body.classList.toggle('stale', Boolean(why));
+  patch(find('#state'), state === 'live' ? `${label} · ${clock(newest)}` : label);
+  patch(find('#stale'), why && (newest ? `${why} The last data is from ${clock(newest)}.` : why));
+}

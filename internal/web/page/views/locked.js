@@ -1,0 +1,27 @@
+// Asks for the secret.
+
+import { keepToken } from '../api.js';
+import { h, patch } from '../dom.js';
+import { amend } from '../route.js';
+
+/** @import {View} from '../types.js' */
+
+/** @param {AbortSignal} life @returns {View<unknown>} */
+export function lockedView(life) {
+  const field = h('input', { type: 'password', required: '', autocomplete: 'off', 'aria-label': 'Secret', placeholder: 'Secret' });
+  const form = h('form', {}, field, h('button', { class: 'button primary' }, 'Open'));
+  const problem = h('div', { class: 'problem', role: 'alert' });
+  form.addEventListener('submit', (event) => {
+    event.preventDefault();
+    keepToken(field.value);
+    addEventListener('refused', () => patch(problem, 'The server does not take that secret.'), { signal: life, once: true });
+    amend({});
+  });
+  queueMicrotask(() => field.focus());
+  const element = h('section', { class: 'card notice' },
+    h('h1', {}, 'This page asks for its secret'),
+    h('p', {}, 'Open the address that the server printed as it started, or paste the ', h('code', {}, 'USAGEBUS_HTTP_TOKEN'),
+      ' that ', h('code', {}, 'usagebus env'), ' prints there.'),
+    form, problem);
+  return { source: 'status', elements: [element], show() {} };
+}
