@@ -83,3 +83,29 @@ func TestNoFieldIsOlderThanMaxStale(t *testing.T) {
 		t.Error("no read was ever skipped")
 	}
 }
+
+// A container that stays idle has the most reads skipped, and limits that change without it.
+func TestAnIdleContainerAgreesWithAFullReading(t *testing.T) {
+	skipper, reference := live(t), live(t)
+	skipper.config.Interval, skipper.config.MaxStale, reference.config.MaxStale = 10*time.Millisecond, 20*time.Millisecond, 0
+	group := lab.NewCgroup(t, lab.DockerPath("idle"), lab.Limits{})
+	agree := func(when string) {
+		for range 4 {
+			skipper.tick()
+			time.Sleep(skipper.config.MaxStale)
+		}
+		lab.Eventually(t, "a skipping and a full reading to agree "+when, func() bool {
+			got, want := skipper.tick().at(group.Path).Values, reference.tick().at(group.Path).Values
+			got.Clear(schema.CPUCores)
+			want.Clear(schema.CPUCores)
+			return got == want
+		})
+	}
+	group.Start(lab.Work{HoldBytes: 8 * mib, BurnFor: 30 * time.Millisecond})
+	agree("after a start")
+	group.Limit(lab.Limits{CPUCores: 0.5, MemoryBytes: 64 * mib, CPUShares: 512})
+	agree("on new limits")
+	skipper.tick().at(group.Path).is(schema.MemAllocBytes, 64*mib).is(schema.CPUAllocCores, 0.5)
+	group.Start(lab.Work{HoldBytes: 8 * mib, BurnFor: 100 * time.Millisecond})
+	agree("after more work")
+}

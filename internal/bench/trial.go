@@ -87,7 +87,8 @@ func (t *trial) populate(ctx context.Context, w workload) error {
 	args := []string{strconv.Itoa(w.first), strconv.Itoa(w.end), strconv.Itoa(w.busyPercent), strconv.Itoa(w.churn)}
 	if w.realistic {
 		// The mount is the private host's alone.
-		if err := cmp.Or(unix.Mount("tmpfs", "/var/lib", "tmpfs", 0, ""), os.MkdirAll("/var/lib/docker/containers", 0o755)); err != nil {
+		if err := cmp.Or(unix.Mount("tmpfs", "/var/lib", "tmpfs", 0, ""),
+			os.MkdirAll("/var/lib/docker/containers", 0o755), os.Mkdir("/var/lib/netdata", 0o755)); err != nil {
 			return err
 		}
 		args = append(args, "populate")

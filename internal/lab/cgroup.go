@@ -73,6 +73,16 @@ func NewCgroup(t testing.TB, path string, limits Limits) *Cgroup {
 	return c
 }
 
+// Limit changes the settings that are not zero.
+func (c *Cgroup) Limit(limits Limits) {
+	c.t.Helper()
+	if V2() {
+		must(c.t, c.v2.Update(cgroup2.ToResources(limits.resources())))
+	} else {
+		must(c.t, c.v1.Update(limits.resources()))
+	}
+}
+
 func (l Limits) resources() *specs.LinuxResources {
 	r := &specs.LinuxResources{CPU: &specs.LinuxCPU{Cpus: l.CPUSet}}
 	if l.CPUCores > 0 {

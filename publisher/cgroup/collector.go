@@ -174,7 +174,7 @@ func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 	}
 
 	hasTasks := r.values.OrZero(schema.Pids) > 0 && w.state == alive && w.emptiedUS == 0
-	isUnwatched := w.eventsWatch == 0 && (w.state == idle || !c.layout.searched[w.anchor].live)
+	isUnwatched := w.eventsWatch == 0 && (w.state == idle || !r.live)
 	if !hasTasks && (r.due&ran != 0 || isUnwatched || w.emptiedUS != 0) {
 		c.probe(w, nowUS)
 	}

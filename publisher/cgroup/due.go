@@ -12,6 +12,8 @@ type reason uint16
 const (
 	always reason = 1 << iota
 	ran           // used CPU since the last tick
+	cpuSplit
+	memoryPeak
 	memoryInUse
 	memoryMoved
 	swapMoved
@@ -27,6 +29,9 @@ const (
 	everything = stale<<1 - 1
 	// whileRising are the counters that go on with no CPU used: a starved or blocked workload, writeback.
 	whileRising = throttling | diskIO | cpuPressure | memoryPressure | ioPressure
+	// afterRunning are the figures that cannot begin to rise unless a task runs.
+	// While the CPU counter stands still they are current, however long ago they were read.
+	afterRunning = cpuSplit | memoryPeak | throttling | diskIO | memoryPressure | ioPressure
 )
 
 // nearLimit is the part of a limit from which usage stands still while the working set moves.
@@ -85,6 +90,7 @@ func (c *Collector) readTick(s *snapshot.Snapshot) {
 func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 	isStale := s.UptimeUS >= r.refreshUS
 	if isStale {
+		r.resting = r.resting && r.refreshUS != 0
 		r.refreshUS = c.nextRefresh(s.UptimeUS, r.refreshUS == 0)
 	}
 	if r.group.workload == nil { // an ancestor, which matters for its limits alone
@@ -100,16 +106,20 @@ func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 		return due
 	}
 
-	if isStale {
-		return everything &^ always
-	}
+	hasRun := r.moved&always != 0 || !r.values.Has(schema.CPUUsageUS)
 	if c.nodeKilled {
 		due = oomKills
 	}
-	if r.moved&always == 0 && r.values.Has(schema.CPUUsageUS) {
+	if isStale {
+		due |= everything &^ always &^ c.provenStill(r, s, hasRun)
+		r.resting = !hasRun
 		return due
 	}
-	due |= ran | memoryInUse | cpuPressure
+	if !hasRun {
+		return due
+	}
+	r.resting = false
+	due |= ran | cpuSplit | memoryInUse | cpuPressure
 	if r.has(quota) {
 		due |= throttling
 	}
@@ -119,6 +129,17 @@ func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 		}
 	}
 	return due
+}
+
+// provenStill returns the files that a running kernel cannot have changed since they were last read.
+func (c *Collector) provenStill(r *reader, s *snapshot.Snapshot, hasRun bool) reason {
+	if hasRun || !r.resting || c.config.MaxStale == 0 || !r.live {
+		return 0
+	}
+	if s.Still&snapshot.OOMKills != 0 {
+		return afterRunning | oomKills
+	}
+	return afterRunning
 }
 
 // nodeGates are the files of a running workload that stand still while the whole node does.

@@ -53,7 +53,7 @@ func (c *Collector) seekNetwork(w *workload, nowUS int64) {
 	if !c.wantsNetwork(w) || nowUS < w.seekUS {
 		return
 	}
-	w.seekUS = nowUS + max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS)
+	w.seekUS, w.sought = nowUS+max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS), true
 	pid := c.firstProcess(w)
 	name := c.namespaceOf(pid)
 	if name == "" || name == c.hostNamespace {
@@ -115,7 +115,11 @@ func (c *Collector) namespaceOf(pid int) string {
 func (c *Collector) readNetworks(nowUS int64) {
 	for _, r := range c.active {
 		if w := r.group.workload; w != nil && r.due&ran != 0 {
-			if c.seekNetwork(w, nowUS); w.namespace != nil {
+			// A process must run to change its namespace.
+			if w.sought = w.sought && r.resting; !w.sought {
+				c.seekNetwork(w, nowUS)
+			}
+			if w.namespace != nil {
 				w.namespace.due = true
 			}
 		}
@@ -163,7 +167,7 @@ func (c *Collector) leaveNetwork(w *workload, nowUS int64) {
 	if c.credit(ns); ns.owner == w {
 		ns.owner, ns.counted, ns.due = nil, ns.counters, true
 	}
-	w.namespace, w.seekUS = nil, 0
+	w.namespace, w.seekUS, w.sought = nil, 0, false
 	if ns.members = slices.DeleteFunc(ns.members, func(m *workload) bool { return m == w }); len(ns.members) == 0 {
 		ns.leftUS = nowUS
 		c.files.release(&ns.file) // or we would keep the namespace alive

@@ -23,6 +23,8 @@ type reader struct {
 	moved      reason // of the files whose numbers changed in this tick
 	refreshUS  int64  // when every file is due
 	reads      int    // full ones so far
+	resting    bool   // it has used no CPU since before its last full read
+	live       bool   // it is a workload on a running kernel, not in a captured tree
 	hasCPUAcct bool
 	closed     bool
 	files      []file // one for each of the plan's steps
@@ -53,10 +55,11 @@ type fileReader struct {
 }
 
 func newFileReader(l *layout, faults *snapshot.Faults) fileReader {
-	// Go has raised the soft limit to the hard one. A quarter is left for everything else.
+	// Go has raised the soft limit to the hard one. Some are left for everything else.
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	f := fileReader{faults: faults, tick: hotWithin, spare: int(min(limit.Cur, 1<<20))*3/4 - 64}
+	most := int(min(limit.Cur, 1<<20))
+	f := fileReader{faults: faults, tick: hotWithin, spare: most - min(most/4, 256) - 64}
 	for i := range sources {
 		if h := l.of[sources[i].controller]; h != nil && h.version == sources[i].version {
 			f.plan = append(f.plan, step{&sources[i], h})
@@ -84,6 +87,7 @@ func (f *fileReader) readAll(r *reader) {
 		f.read(index, r)
 	}
 	r.reads++
+	r.resting = false // the tick will not see the CPU counter move
 }
 
 func (f *fileReader) read(index int, r *reader) {

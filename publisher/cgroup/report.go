@@ -13,7 +13,7 @@ func (c *Collector) report(s *snapshot.Snapshot) {
 	onlineCPUs := s.Node.Values.OrZero(schema.CPUCount)
 	c.forEachHost(s, func(host *workload, guest snapshot.Guest) {
 		c.takeOut(host, guest.Sample, guest.Ended, s)
-		host.reader.again |= ran | memoryInUse
+		host.reader.again |= ran | cpuSplit | memoryInUse
 	})
 	for _, inner := range c.inners {
 		c.settle(inner, s, onlineCPUs)

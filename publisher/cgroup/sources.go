@@ -32,7 +32,6 @@ var sources = []source{
 		key{"throttled_usec", wire(schema.CPUThrottledUS), 1},
 	)},
 
-	{controller: memory, version: 1, name: "memory.limit_in_bytes", when: limits, parser: single(wire(schema.MemAllocBytes), 1)},
 	{controller: memory, version: 2, name: "memory.max", when: limits, parser: single(wire(schema.MemAllocBytes), 1)},
 	{controller: memory, version: 1, name: "memory.usage_in_bytes", when: memoryInUse, parser: single(wire(schema.MemUsageBytes), 1)},
 	{controller: memory, version: 2, name: "memory.current", when: memoryInUse, parser: single(wire(schema.MemUsageBytes), 1)},
@@ -44,6 +43,7 @@ var sources = []source{
 		key{"total_inactive_file", inactiveFile, 1},
 		key{"hierarchical_memory_limit", inheritedLimit, 1},
 	)},
+	{controller: memory, version: 1, name: "memory.limit_in_bytes", when: limits, parser: single(wire(schema.MemAllocBytes), 1), only: mayHaveLimit},
 	{controller: memory, version: 2, name: "memory.stat", when: memoryMoved, parser: keyed(
 		key{"anon", wire(schema.MemAnonBytes), 1},
 		key{"file", wire(schema.MemFileBytes), 1},
@@ -52,12 +52,12 @@ var sources = []source{
 	)},
 	{controller: memory, version: 1, name: "memory.memsw.usage_in_bytes", when: swapMoved, parser: single(memoryAndSwap, 1), only: maySwap},
 	{controller: memory, version: 2, name: "memory.swap.current", when: swapMoved, parser: single(wire(schema.MemSwapBytes), 1)},
-	{controller: memory, version: 1, name: "memory.max_usage_in_bytes", when: stale, parser: single(wire(schema.MemPeakBytes), 1)},
-	{controller: memory, version: 2, name: "memory.peak", when: stale, parser: single(wire(schema.MemPeakBytes), 1)},
+	{controller: memory, version: 1, name: "memory.max_usage_in_bytes", when: memoryPeak, parser: single(wire(schema.MemPeakBytes), 1)},
+	{controller: memory, version: 2, name: "memory.peak", when: memoryPeak, parser: single(wire(schema.MemPeakBytes), 1)},
 	{controller: memory, version: 1, name: "memory.oom_control", when: oomKills, parser: keyed(key{"oom_kill", wire(schema.OOMKills), 1}).overSubtree()},
 	{controller: memory, version: 2, name: "memory.events", when: oomKills, parser: keyed(key{"oom_kill", wire(schema.OOMKills), 1})},
 
-	{controller: cpuacct, version: 1, name: "cpuacct.stat", when: ran, only: hasCPUAcct, parser: keyed(
+	{controller: cpuacct, version: 1, name: "cpuacct.stat", when: cpuSplit, only: hasCPUAcct, parser: keyed(
 		key{"user", wire(schema.CPUUserUS), jiffies},
 		key{"system", wire(schema.CPUSystemUS), jiffies},
 	)},
@@ -85,7 +85,8 @@ var sources = []source{
 		key{"Read", wire(schema.IOReadOps), 1},
 		key{"Write", wire(schema.IOWriteOps), 1},
 	)},
-	{controller: blkio, version: 2, name: "io.stat", when: diskIO, parser: perDevice(
+	// Only v2 charges writeback, which needs no task to run.
+	{controller: blkio, version: 2, name: "io.stat", when: diskIO | stale, parser: perDevice(
 		key{"rbytes", wire(schema.IOReadBytes), 1},
 		key{"wbytes", wire(schema.IOWriteBytes), 1},
 		key{"rios", wire(schema.IOReadOps), 1},
@@ -102,6 +103,11 @@ func hasCPUAcct(r *reader) bool   { return r.hasCPUAcct }
 func lacksCPUAcct(r *reader) bool { return !r.hasCPUAcct }
 
 func hasQuota(r *reader) bool { return r.has(quota) }
+
+// mayHaveLimit is false where a running kernel's memory.stat has just said that there is none, here or above.
+func mayHaveLimit(r *reader) bool {
+	return !r.live || !r.has(inactiveFile) || r.has(inheritedLimit)
+}
 
 // maySwap is false where memory.stat has just said that there is no swap.
 func maySwap(r *reader) bool {

@@ -42,6 +42,7 @@ type workload struct {
 
 	namespace *namespace
 	seekUS    int64 // when to look for it next
+	sought    bool  // and whether it was looked for since the workload last ran
 
 	kills      float64
 	knowsKills bool
@@ -54,13 +55,18 @@ type workload struct {
 // backoff spaces out the attempts at something that may never work.
 type backoff struct{ ticks, wait uint8 }
 
+const longestBackoff = 60 // ticks
+
 func (b *backoff) due() bool {
 	if b.ticks++; b.ticks < b.wait {
 		return false
 	}
-	b.ticks, b.wait = 0, min(b.wait+b.wait/4+1, 60)
+	b.ticks, b.wait = 0, min(b.wait+b.wait/4+1, longestBackoff)
 	return true
 }
+
+// skipTo gives the wait that so many ticks of attempts would have led to.
+func (b *backoff) skipTo(ticks int64) { b.wait = uint8(min(max(ticks/5, 0), longestBackoff)) }
 
 // adopt takes note of a workload's folder in one more hierarchy.
 func (c *Collector) adopt(g *group, h int, nowUS int64) {
@@ -107,6 +113,7 @@ func (c *Collector) anchor(w *workload, h int) {
 	w.sample.Source = fmt.Sprint("cgroup", hierarchy.version)
 	c.files.releaseAll(w.reader)
 	clear(w.reader.files)
+	w.reader.live = hierarchy.live
 	w.reader.hasCPUAcct = hierarchy.version == 1 && hierarchy == c.layout.of[cpuacct]
 }
 
@@ -213,6 +220,9 @@ func (c *Collector) begin(w *workload, nowUS int64) {
 		w.sample.StartUptimeUS = max(nowUS, c.tickUS+1)
 	} else if !c.ledger.restore(w) {
 		_, w.sample.StartUptimeUS = c.oldestProcess(w)
+	}
+	if start := w.sample.StartUptimeUS; start > 0 && w.reader.live {
+		w.lookups.skipTo((nowUS - start) / c.config.Interval.Microseconds())
 	}
 	c.ledger.dirty = c.ledger.dirty || w.books.opened
 	c.describe(w)
