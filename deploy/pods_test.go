@@ -86,8 +86,8 @@ func TestManifestsUnderDocker(t *testing.T) {
 	id := path.Base(lab.DockerPath("cart"))
 	lab.Write(t, "/var/log", lab.Files{"containers/cart-0_shop_cart-" + id + ".log": "", "pods/shop_cart-0_" + podUID + "/": ""})
 	must(t, os.Chmod("/var/log/pods", 0o750))
-	cart := lab.Start(t, "unshare", "--net", "sh", "-c", "while :; do sleep 0.1; done")
-	lab.NewCgroup(t, "/kubepods/pod"+podUID+"/"+id, lab.Limits{MemoryBytes: 64 << 20}).Add(cart.Pid)
+	cart := lab.NewCgroup(t, "/kubepods/pod"+podUID+"/"+id, lab.Limits{MemoryBytes: 64 << 20})
+	cart.Add(lab.Start(t, "unshare", "--net", "sleep", "600").Pid)
 
 	tls, hubData := t.TempDir(), t.TempDir()
 	lab.Output(t, lab.Need(t, "openssl"), "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=usagebus",

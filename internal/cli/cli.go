@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-	"github.com/willabides/kongplete"
 )
 
 // Main parses the command line into grammar, calls its Run method with a
@@ -32,11 +31,12 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 		kong.Writers(os.Stdout, stderr),
 		kong.ShortUsageOnError(),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
+		kong.Help(printHelp),
 		kong.Embed(new(aboutFlags)),
 		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir(), "version": version(name)},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	}, options...)...)
-	kongplete.Complete(parser)
+	answerShell(parser)
 	command, err := parser.Parse(os.Args[1:])
 	parser.FatalIfErrorf(err)
 	// Only the parser quotes arguments blindly, and a short user name would garble our own errors.

@@ -2,9 +2,11 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/alecthomas/kong"
+	"github.com/willabides/kongplete"
 )
 
 // Each script runs the program with the line so far in COMP_LINE, which
@@ -46,4 +48,15 @@ func (completionFlag) BeforeReset(app *kong.Kong, ctx *kong.Context, path *kong.
 	fmt.Fprint(app.Stdout, strings.ReplaceAll(script, "PROGRAM", app.Model.Name))
 	app.Exit(0)
 	return nil
+}
+
+// answerShell ends the program if a completion script has run it.
+func answerShell(parser *kong.Kong) {
+	if os.Getenv("COMP_LINE") == "" {
+		return
+	}
+	for _, node := range append(parser.Model.Children, parser.Model.Node) {
+		adoptDefaultFlags(node)
+	}
+	kongplete.Complete(parser)
 }

@@ -1,10 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
-	"strings"
 
 	"github.com/alecthomas/kong"
 )
@@ -15,14 +15,10 @@ type aboutFlags struct {
 	Completion completionFlag   `env:"-" placeholder:"SHELL" help:"Print the completion script for bash, zsh or fish."`
 }
 
-// Examples lays out shell lines and their # comments, for a command's Help method to return.
+// Examples lays out indented shell lines and their # comments, for a command's Help method to return.
 func Examples(script string) string {
-	text := "Examples:\n\n"
-	for line := range strings.Lines(strings.TrimSpace(script)) {
-		// kong leaves indented lines as they are.
-		text += "\t" + strings.TrimLeft(line, "\t")
-	}
-	return text
+	// kong leaves a block of indented lines as it is, less their common indent.
+	return "Examples:\n" + script
 }
 
 // version is what Go stamps from the checkout: its tag, or else the commit's time and hash.
@@ -32,4 +28,17 @@ func version(program string) string {
 		stamp = build.Main.Version
 	}
 	return fmt.Sprintf("%s %s %s %s/%s", program, stamp, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func printHelp(options kong.HelpOptions, ctx *kong.Context) error {
+	adoptDefaultFlags(cmp.Or(ctx.Selected(), ctx.Model.Node))
+	return kong.DefaultHelpPrinter(options, ctx)
+}
+
+// adoptDefaultFlags shows the flags of a default command where they are typed, on its parent.
+// It spoils the model for parsing.
+func adoptDefaultFlags(node *kong.Node) {
+	if node.DefaultCmd != nil {
+		node.Flags = append(node.Flags, node.DefaultCmd.Flags...)
+	}
 }
