@@ -22,6 +22,9 @@ func Instead(typed string, known []string) string {
 	nearest, least := "", 2*maxTyped
 	for _, name := range known {
 		distance := 2 * levenshtein.ComputeDistance(typed, strings.ToLower(name))
+		if typed != "" && !strings.EqualFold(typed[:1], name[:1]) {
+			distance++ // the first letter is seldom the wrong one
+		}
 		if len(typed) > 2 && strings.Contains(name, typed) {
 			distance = min(distance, 3) // an abbreviation is nearer than two slips
 		}

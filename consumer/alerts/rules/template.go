@@ -60,7 +60,7 @@ var allowedFunctions = []string{"and", "bytes", "eq", "ge", "gt", "index", "le",
 
 var (
 	wideVerb    = regexp.MustCompile(`%[^a-zA-Z%]*(\d{3}|\*)`)
-	extraSpaces = regexp.MustCompile(`(?m)[ \t]+$|(\S[ \t])[ \t]+`)
+	extraSpaces = regexp.MustCompile(`(?m)(\S?)[ \t]+$|(\S[ \t])[ \t]+`)
 	place       = regexp.MustCompile(`^template: [:\d]* (executing "" at )?`)
 )
 
@@ -68,7 +68,7 @@ var (
 type text struct{ template *template.Template }
 
 // tidy drops the spaces that an editor leaves at the ends of lines, which YAML keeps in a block, even one that it folds.
-func tidy(source string) string { return strings.TrimSpace(extraSpaces.ReplaceAllString(source, "$1")) }
+func tidy(source string) string { return strings.TrimSpace(extraSpaces.ReplaceAllString(source, "$1$2")) }
 
 func parseText(source string, r *Rule) (*text, error) {
 	if len(source) > maxTextBytes {

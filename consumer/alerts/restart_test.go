@@ -1,0 +1,79 @@
+package alerts_test
+
+import (
+	"fmt"
+	"reflect"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const everyKind = `
+rules:
+- {alert: Near, when: mem_limit_ratio > 0.9, clear: mem_limit_ratio < 0.8, for: 2s}
+- {alert: Mean, when: 'avg(mem_limit_ratio, "5s") > 0.85', keep_firing_for: 3s}
+- {alert: Tail, when: 'quantile(mem_limit_ratio, 0.7, "8s") > 0.9'}
+- {alert: Kills, scope: event, when: 'count(event == "oom", "10s") > 1', keep_firing_for: 4s}
+- {alert: Silent, scope: node, when: silent, for: 1s}
+- {alert: Loss, scope: node, when: missed_messages > 0, keep_firing_for: 5s}
+- {alert: Greedy, scope: tenant, when: 'avg(max_share, "3s") > 0.3', for: 1s}`
+
+func TestARestartOrAReloadAtAnyMessageChangesNothing(t *testing.T) {
+	steady, upset := newRig(t, everyKind), newRig(t, everyKind)
+	fired := map[string]bool{}
+	rapid.Check(t, func(rt *rapid.T) {
+		for _, r := range []*rig{steady, upset} {
+			r.changes = nil
+			r.start()
+		}
+		nodes := []*Node{NewNode("a", 4, 1024), NewNode("b", 4, 1024)}
+		for second := range 25 {
+			for _, n := range nodes {
+				if n.Name == "b" && second%15 > 7 {
+					continue
+				}
+				var messages []schema.Message
+				for i := range rapid.IntRange(1, 2).Draw(rt, "containers") {
+					m := Container(fmt.Sprint("c", i), 0, rapid.SampledFrom([]float64{500, 100}).Draw(rt, "memory"))
+					m.Values.Set(schema.MemLimitRatio, rapid.SampledFrom([]float64{0.95, 0.99, 0.85, 0.7, -1}).Draw(rt, "ratio"))
+					if rapid.IntRange(0, 5).Draw(rt, "oom") == 5 {
+						messages = append(messages, Event(schema.EventOOM, m))
+					}
+					messages = append(messages, m)
+				}
+				tick := n.Tick(seconds(second), messages...)
+				switch rapid.IntRange(0, 20).Draw(rt, "fate") {
+				case 20:
+					continue
+				case 19:
+					upset.machine.Reload()
+				}
+				cut := rapid.IntRange(0, 40).Draw(rt, "restart before")
+				for i, d := range tick {
+					if i == 40-cut {
+						upset.restart()
+					}
+					steady.check(steady.feed.Receive(d))
+					upset.check(upset.feed.Receive(d))
+				}
+			}
+		}
+		if !reflect.DeepEqual(steady.changes, upset.changes) {
+			rt.Fatalf("without restarts:\n%q\nwith:\n%q", steady.told, upset.told)
+		}
+		firing := map[string]bool{}
+		for _, a := range steady.changes {
+			if firing[a.Fingerprint] == (a.State == schema.Firing) {
+				rt.Fatalf("%s is %s twice", a.Alert, a.State)
+			}
+			firing[a.Fingerprint], fired[a.Alert] = a.State == schema.Firing, true
+		}
+		steady.told, upset.told = nil, nil
+	})
+	if len(fired) != 7 {
+		t.Errorf("only these rules were tried: %v", fired)
+	}
+}

@@ -1,0 +1,63 @@
+package ruletest
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/lab"
+)
+
+func TestBuiltInRules(t *testing.T) {
+	tests, err := Load("testdata/builtin.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range tests {
+		if differences, err := test.Run(); err != nil || len(differences) > 0 {
+			t.Errorf("%s: %v\n%s", test.Name, err, strings.Join(differences, "\n"))
+		}
+	}
+}
+
+func load(t *testing.T, test string) ([]*Test, error) {
+	return Load(filepath.Join(lab.Tree(t, lab.Files{
+		"rules.yaml":   "rules: [{alert: Busy, when: cpu_cores > 1 && tenant == 'shop'}, {alert: Other, when: 'true'}]",
+		"tenants.yaml": "rules: [{tenant: shop, match: {name: web}}]",
+		"test.yaml":    "rules: rules.yaml\ntenants: tenants.yaml\ntests:\n- " + test,
+	}), "test.yaml"))
+}
+
+func TestAFailureSaysWhatDiffers(t *testing.T) {
+	tests, err := load(t, "{alerts: [Busy], series: [{container: web, values: {cpu_cores: 0+1x2 3-1x2}}], expect: [{at: 1s, alert: Busy}, {at: 5s, alert: Busy, state: resolved}]}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	got, err := tests[0].Run()
+	if want := []string{
+		`missing:    {at: 1s, alert: Busy, state: firing}`,
+		`unexpected: {at: 2s, alert: Busy, state: firing, labels: {id: "web", name: "web", node: "node", tenant: "shop"}}`,
+	}; err != nil || !slices.Equal(got, want) {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestMistakes(t *testing.T) {
+	for test, want := range map[string]string{
+		"{name: empty}": ":4: empty has no series",
+		"{series: [{container: a, values: {cpu_core: 1}}]}":     `:4: unknown field "cpu_core": did you mean cpu_cores?`,
+		"{series: [{container: a, values: {cpu_cores: 500m}}]}": `"500m" is neither a number`,
+		"{series: [{container: a, values: {pids: 1+1}}]}":       `"1+1" is not a value`,
+		"{series: [{values: {lag_seconds: 1}}]}":                "cannot be given",
+		"{series: [{values: {load1: 1x999999}}]}":               "over the limit",
+		"{series: [{}], until: 1500ms}":                         "no tick falls at 1.5s",
+		"{series: [{}], interval: 0}":                           "the interval must be",
+		"{series: [{}], expect: [{at: 1s, alert: Bussy}]}":      "did you mean Busy?",
+		"{series: [{}], expect: [{alert: Busy}]}":               "say when",
+	} {
+		if _, err := load(t, test); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", test, err, want)
+		}
+	}
+}

@@ -1,0 +1,118 @@
+tests:
+  - name: a value that swings between 0.85 and 0.95 for an hour fires once
+    interval: 1m
+    series:
+      - container: web
+        values:
+          mem_limit_ratio: >
+            0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1
+            0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.95x1 0.85x1 0.7
+    expect:
+      - {at: 1m, alert: MemoryNearLimit, annotations: {summary: web on node is at 95% of its memory limit}}
+      - {at: 1h, alert: MemoryNearLimit, state: resolved}
+
+  - name: a dip starts the wait again, a missing value does not, and the end of the workload resolves
+    series:
+      - {container: web, until: 2m, values: {mem_limit_ratio: 0.95x19 0.85 0.95x9 _x25 0.95 _x10 0.95}}
+    expect:
+      - {at: 56s, alert: MemoryNearLimit}
+      - {at: 2m, alert: MemoryNearLimit, state: resolved}
+
+  - name: a limit that is taken away resolves in the end
+    interval: 10s
+    series:
+      - {container: web, values: {mem_limit_ratio: 0.95x6 _}}
+    expect:
+      - {at: 30s, alert: MemoryNearLimit}
+      - {at: 6m, alert: MemoryNearLimit, state: resolved}
+
+  - name: OOM kills outlast their workload, and one more extends the alert
+    interval: 10s
+    series:
+      - {container: web, oom: [10s, 1m], until: 1m}
+      - {oom: [2m]}
+    expect:
+      - {at: 10s, alert: OOMKill, labels: {id: web}, annotations: {summary: A process of web on node was killed for lack of memory}}
+      - {at: 6m, alert: OOMKill, state: resolved}
+      - {at: 2m, alert: OOMKill, annotations: {summary: A process on node was killed for lack of memory}}
+      - {at: 7m, alert: OOMKill, state: resolved}
+
+  - name: YARN's rule
+    until: 5s
+    series:
+      - {container: twice, source: procfs, values: {mem_limit_bytes: 700, mem_usage_bytes: 1600, mem_aged_bytes: 0}}
+      - {container: aged, source: procfs, values: {mem_limit_bytes: 700, mem_usage_bytes: 900, mem_aged_bytes: 0 900}}
+      - {container: exact, source: procfs, values: {mem_limit_bytes: 700, mem_usage_bytes: 700 1400, mem_aged_bytes: 700}}
+      - {container: unlimited, source: procfs, values: {mem_usage_bytes: 1TiB, mem_aged_bytes: 1TiB}}
+    expect:
+      - {at: 0s, alert: ProcessTreeOverLimit, labels: {name: twice}}
+      - {at: 1s, alert: ProcessTreeOverLimit, labels: {name: aged}}
+
+  - name: a container that keeps coming back is in a loop, and a timer's unit or a user's job is not
+    interval: 10s
+    series:
+      - {container: api, runtime: kubernetes, until: 10s}
+      - {container: api, runtime: kubernetes, from: 10s, until: 20s}
+      - {container: api, runtime: kubernetes, from: 40s, until: 50s}
+      - {container: api, runtime: kubernetes, from: 90s, until: 100s}
+      - {container: api, runtime: kubernetes, from: 400s}
+      - {container: timer, runtime: systemd, until: 10s}
+      - {container: timer, runtime: systemd, from: 60s, until: 70s}
+      - {container: timer, runtime: systemd, from: 120s, until: 130s}
+      - {container: timer, runtime: systemd, from: 180s, until: 190s}
+      - {container: make, runtime: run, until: 10s}
+      - {container: make, runtime: run, from: 10s, until: 20s}
+      - {container: make, runtime: run, from: 20s, until: 30s}
+      - {container: make, runtime: run, from: 30s, until: 40s}
+    expect:
+      - {at: 90s, alert: RestartLoop, labels: {name: api, id: ""}, annotations: {summary: api on node has restarted 3 times in 15 minutes}}
+      - {at: 1000s, alert: RestartLoop, state: resolved}
+
+  - name: throttling ends when the container goes idle
+    interval: 10s
+    series:
+      - {container: web, values: {cpu_periods: 0+100x30, cpu_throttled_periods: 0+60x30}}
+      - {container: mild, values: {cpu_periods: 0+100x30, cpu_throttled_periods: 0+40x30}}
+    expect:
+      - {at: 130s, alert: HeavyThrottling, labels: {name: web}}
+      - {at: 370s, alert: HeavyThrottling, state: resolved}
+
+  - name: pressure and a node low on memory
+    interval: 10s
+    series:
+      - {container: web, values: {mem_pressure_full_us: 0+2000000x20}}
+      - values:
+          cpu_pressure_some_us: 0+9000000x20
+          io_pressure_full_us: 0+5000000x20
+          mem_total_bytes: 16GiB
+          mem_available_bytes: 4GiB 512MiBx5 1GiBx2 2GiB
+    expect:
+      - {at: 40s, alert: NodeLowMemory, annotations: {summary: node has 512 MiB of memory left}}
+      - {at: 70s, alert: MemoryPressure, annotations: {summary: web on node stands still for memory 20% of the time}}
+      - {at: 100s, alert: NodeLowMemory, state: resolved}
+      - {at: 130s, alert: NodeCPUPressure}
+      - {at: 130s, alert: NodeIOPressure}
+
+  - name: one node falls silent, and its containers' alerts go stale
+    series:
+      - {node: a}
+      - {node: b, until: 1m}
+      - {node: b, from: 10m}
+      - {node: b, container: web, until: 5m, values: {mem_limit_ratio: 0.95}}
+    expect:
+      - {at: 30s, alert: MemoryNearLimit}
+      - {at: 73s, alert: NodeSilent, labels: {node: b}}
+      - {at: 6m3s, alert: MemoryNearLimit, state: resolved}
+      - {at: 10m, alert: NodeSilent, state: resolved}
+
+  - name: a tenant is over its share only while the cluster is busy
+    series:
+      - values: {cpu_count: 10, mem_total_bytes: 10GiB, cpu_usage_us: 0+8000000x200 1610000000+10000000x199}
+      - {container: hog, values: {cpu_usage_us: 0+7000000x400}}
+      - {container: meek, values: {cpu_usage_us: 0+1000000x400}}
+    expect:
+      - at: 321s
+        alert: TenantOverFairShare
+        labels: {tenant: hog}
+        annotations: {summary: "hog has 70% of a busy cluster, and its fair share is 50%"}
+      - {at: 431s, alert: TenantOverFairShare, state: resolved}
