@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/internal/web"
@@ -22,6 +23,14 @@ type webCommand struct {
 	Dir    string       `type:"path" placeholder:"DIR" help:"Folder of the usage log, for the report (usage in the data folder)."`
 	Fleet  fleet.Flags  `embed:""`
 	Health health.Flags `embed:""`
+}
+
+func (*webCommand) Help() string {
+	return cli.Examples(`
+		# Beside this machine's broker; it prints the address to open
+		usagebus web
+		# For a fleet's server, and for browsers on other machines
+		usagebus web --server tls://nats.example.com --http :9470 --http-tlscert cert.pem --http-tlskey key.pem`)
 }
 
 func (c *webCommand) Run(ctx context.Context) error {
