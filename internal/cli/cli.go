@@ -31,7 +31,6 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 		kong.Writers(os.Stdout, stderr),
 		kong.ShortUsageOnError(),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
-		kong.Help(printHelp),
 		kong.Embed(new(aboutFlags)),
 		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir(), "version": version(name)},
 		kong.BindTo(ctx, (*context.Context)(nil)),

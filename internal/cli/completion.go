@@ -55,8 +55,9 @@ func answerShell(parser *kong.Kong) {
 	if os.Getenv("COMP_LINE") == "" {
 		return
 	}
-	for _, node := range append(parser.Model.Children, parser.Model.Node) {
-		adoptDefaultFlags(node)
+	// A default command's flags are typed without its name.
+	if top := parser.Model.Node; top.DefaultCmd != nil {
+		top.Flags = append(top.Flags, top.DefaultCmd.Flags...)
 	}
 	kongplete.Complete(parser)
 }

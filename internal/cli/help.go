@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"runtime"
 	"runtime/debug"
@@ -28,17 +27,4 @@ func version(program string) string {
 		stamp = build.Main.Version
 	}
 	return fmt.Sprintf("%s %s %s %s/%s", program, stamp, runtime.Version(), runtime.GOOS, runtime.GOARCH)
-}
-
-func printHelp(options kong.HelpOptions, ctx *kong.Context) error {
-	adoptDefaultFlags(cmp.Or(ctx.Selected(), ctx.Model.Node))
-	return kong.DefaultHelpPrinter(options, ctx)
-}
-
-// adoptDefaultFlags shows the flags of a default command where they are typed, on its parent.
-// It spoils the model for parsing.
-func adoptDefaultFlags(node *kong.Node) {
-	if node.DefaultCmd != nil {
-		node.Flags = append(node.Flags, node.DefaultCmd.Flags...)
-	}
 }
