@@ -32,27 +32,25 @@ func TestChaos(t *testing.T) {
 func runChaos(t *testing.T, s *site) {
 	random := rand.New(rand.NewPCG(*seed, uint64(crc32.ChecksumIEEE([]byte(t.Name()))))) //nolint:gosec // seeded on purpose
 	targets := slices.Clone(s.brokers)
-	var nodes []*node
-	for i := range 2 {
-		n := s.newNode(fmt.Sprint("node", i), 8, interval, random.Uint64())
-		n.start()
-		nodes, targets = append(nodes, n), append(targets, n.daemon)
-	}
-	s.stream()
 	var readers []*reader
 	for _, kind := range consumers {
 		r := s.newReader(kind)
 		r.start()
 		readers, targets = append(readers, r), append(targets, r.daemon)
 	}
-	for _, r := range readers {
-		r.awaitOutput(time.Now())
+	// Then they see the whole stream, as a replay does.
+	s.awaitSubscribers(len(readers))
+	var nodes []*node
+	for i := range 2 {
+		n := s.newNode(fmt.Sprint("node", i), 8, interval, random.Uint64())
+		n.start()
+		nodes, targets = append(nodes, n), append(targets, n.daemon)
 	}
+	awaitHealth(nodes, readers)
 
 	ctx, calm := context.WithCancel(t.Context())
 	var churning sync.WaitGroup
 	for _, n := range nodes {
-		n.awaitDelivery()
 		churning.Go(func() { n.churn(ctx) })
 	}
 	faults := plan(random, *faultCount, targets)
@@ -72,7 +70,8 @@ func runChaos(t *testing.T, s *site) {
 	t.Logf("%d faults; all had caught up at most %v after each storm", len(faults), slowest.Round(100*time.Millisecond))
 	calm()
 	churning.Wait()
-	end := awaitHealth(nodes, readers)
+	ended := time.Now()
+	awaitHealth(nodes, readers)
 	for _, r := range readers {
 		r.stop()
 	}
@@ -91,12 +90,12 @@ func runChaos(t *testing.T, s *site) {
 		t.Error("no event was put to the test")
 	}
 	for _, r := range readers {
-		r.kind.compare(t, r.path, r.replay(), &outcome{nodes, end, r.excuses(faults)})
+		r.kind.compare(t, r.path, r.replay(), &outcome{nodes, ended, r.settling(faults)})
 	}
 }
 
-// awaitHealth returns a time by which the nodes had delivered everything, once each consumer is past it.
-func awaitHealth(nodes []*node, readers []*reader) time.Time {
+// awaitHealth returns once the nodes have delivered everything, and each consumer has read it.
+func awaitHealth(nodes []*node, readers []*reader) {
 	for _, n := range nodes {
 		n.awaitDelivery()
 	}
@@ -104,5 +103,4 @@ func awaitHealth(nodes []*node, readers []*reader) time.Time {
 	for _, r := range readers {
 		r.awaitOutput(delivered)
 	}
-	return delivered
 }

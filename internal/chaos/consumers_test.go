@@ -11,7 +11,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/lab"
 )
 
 // consumerKind is how to run a consumer, and how to judge what it writes.
@@ -24,14 +23,16 @@ type consumerKind struct {
 	compare func(t testing.TB, livePath, replayedPath string, run *outcome)
 }
 
-var consumers = []consumerKind{sharesConsumer, logConsumer}
+var consumers = []consumerKind{sharesConsumer, logConsumer, alertsConsumer}
 
 // outcome is what happened to a consumer.
 type outcome struct {
 	nodes []*node
-	// end is when all was delivered, and the consumer had caught up.
-	end time.Time
-	excuses
+	// faultsEnded is when the last storm was over. Each node has delivered, and each consumer read, well past it.
+	faultsEnded time.Time
+	// settling is around each reconnect or gap in the stream, when a live consumer
+	// gives nodes longer than a replay does before they are silent.
+	settling spans
 }
 
 // reader is a running consumer.
@@ -49,10 +50,7 @@ func (s *site) newReader(kind consumerKind) *reader {
 
 func (r *reader) awaitOutput(after time.Time) {
 	r.t.Helper()
-	lab.Eventually(r.t, r.name+" to catch up", func() bool {
-		time.Sleep(interval / 2)
-		return r.kind.reached(r.path).After(after)
-	})
+	await(r.t, r.name+" to catch up", func() bool { return r.kind.reached(r.path).After(after) })
 }
 
 // replay returns the path of what the consumer makes of the whole stream, undisturbed.
@@ -98,22 +96,16 @@ func (all spans) near(t time.Time, margin time.Duration) bool {
 	return slices.ContainsFunc(all, func(s span) bool { return t.After(s.from.Add(-margin)) && t.Before(s.to.Add(margin)) })
 }
 
-// excuses are the times at which a live consumer knew something else than a replay does.
-type excuses struct {
-	// settling is after a reconnect or a gap in the stream, when nodes get longer before they are silent.
-	settling spans
-}
-
-func (r *reader) excuses(faults []*fault) (e excuses) {
+func (r *reader) settling(faults []*fault) (all spans) {
 	const settle = bus.MaxReconnectDelay + history.MissedTicks*interval
 	for _, gap := range r.site.gaps {
-		e.settling = append(e.settling, span{gap.from, gap.to.Add(settle)})
+		all = append(all, span{gap.from, gap.to.Add(settle)})
 	}
 	for _, f := range faults {
 		onBroker, onReader := slices.Contains(r.site.brokers, f.target), f.target == r.daemon
 		if onBroker || onReader && f.kind != killed {
-			e.settling = append(e.settling, span{f.began, f.ended.Add(bus.MaxReconnectDelay + settle)})
+			all = append(all, span{f.began, f.ended.Add(bus.MaxReconnectDelay + settle)})
 		}
 	}
-	return e
+	return all
 }

@@ -63,6 +63,18 @@ func metric(address, name string) float64 {
 	return must(strconv.ParseFloat(string(match[1]), 64))
 }
 
+// await is [lab.Eventually] for a question that costs a request.
+func await(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	lab.Eventually(t, what, func() bool {
+		if done() {
+			return true
+		}
+		time.Sleep(interval / 2)
+		return false
+	})
+}
+
 func must[T any](value T, err error) T {
 	check(err)
 	return value

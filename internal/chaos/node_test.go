@@ -7,10 +7,12 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -82,19 +84,19 @@ func (n *node) ticks() int { return int(metric(n.health, "publisher_ticks_total"
 func (n *node) awaitTicks(count int) {
 	n.t.Helper()
 	var from int
-	lab.Eventually(n.t, n.name+" to answer", func() bool { from = n.ticks(); return from >= 0 })
-	lab.Eventually(n.t, n.name+" to tick", func() bool { return n.ticks() > from+count })
+	await(n.t, n.name+" to answer", func() bool { from = n.ticks(); return from >= 0 })
+	await(n.t, n.name+" to tick", func() bool { return n.ticks() > from+count })
 }
 
 // awaitDelivery returns once the broker has confirmed the tree as it is now.
 func (n *node) awaitDelivery() {
 	n.t.Helper()
 	n.awaitTicks(1)
-	lab.Eventually(n.t, n.name+" to drain its outbox", func() bool {
+	await(n.t, n.name+" to drain its outbox", func() bool {
 		return metric(n.health, "outbox_ticks_confirmed_total") > 0 && metric(n.health, "outbox_ticks") == 0
 	})
 	confirmed := metric(n.health, "outbox_ticks_confirmed_total")
-	lab.Eventually(n.t, n.name+" to be live", func() bool { return metric(n.health, "outbox_ticks_confirmed_total") > confirmed+ticksAtRisk })
+	await(n.t, n.name+" to be live", func() bool { return metric(n.health, "outbox_ticks_confirmed_total") > confirmed+ticksAtRisk })
 }
 
 // add makes a container, whose folder appears whole as a cgroup's does.
@@ -102,7 +104,13 @@ func (n *node) add() *container {
 	cgroup := lab.DockerPath(fmt.Sprint(n.name, " ", len(n.all)))
 	c := &container{id: path.Base(cgroup)[:12], dir: filepath.Join(n.root, lab.Mountpoint, cgroup)}
 	staging := filepath.Join(n.root, "staging")
+	// A publisher that finds a container when it starts dates it by its process.
+	pid, startJiffies := 100+len(n.all), snapshot.UptimeUS()/10_000
+	lab.Write(n.t, n.root, lab.Files{
+		fmt.Sprintf("proc/%d/stat", pid): fmt.Sprintf("%d (work) S%s %d%s\n", pid, strings.Repeat(" 0", 18), startJiffies, strings.Repeat(" 0", 30)),
+	})
 	lab.Write(n.t, staging, lab.Files{
+		"cgroup.procs":  fmt.Sprintln(pid),
 		"cgroup.events": "populated 1\n", "pids.current": "1\n", "cpu.stat": c.cpuStat(),
 		"memory.current": fmt.Sprintln((1 + n.random.IntN(512)) << 20), "memory.stat": "anon 1048576\nfile 0\ninactive_file 0\n",
 	})

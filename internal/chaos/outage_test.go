@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/prometheus/procfs"
 )
 
 var outageInterval = flag.Duration("outage-interval", time.Second, "the publisher's interval in BenchmarkOutage")
@@ -24,13 +24,10 @@ func BenchmarkOutage(b *testing.B) {
 		}
 		taken, backlog := n.ticks(), metric(n.health, "outbox_bytes")
 
-		began := time.Now()
+		began, cpuBefore := time.Now(), n.cpuSeconds()
 		s.brokers[0].start()
-		lab.Eventually(b, "an empty outbox", func() bool {
-			time.Sleep(100 * time.Millisecond)
-			return metric(n.health, "outbox_ticks") == 0
-		})
-		took := time.Since(began)
+		await(b, "an empty outbox", func() bool { return metric(n.health, "outbox_ticks") == 0 })
+		took, cpu := time.Since(began), n.cpuSeconds()-cpuBefore+s.brokers[0].cpuSeconds()
 		n.awaitDelivery()
 		n.stop()
 
@@ -42,7 +39,12 @@ func BenchmarkOutage(b *testing.B) {
 			b.Errorf("catching up took %v, and the limit is %v", took, catchUpLimit)
 		}
 		b.ReportMetric(took.Seconds(), "catch-up-s")
+		b.ReportMetric(cpu, "catch-up-cpu-s")
 		b.ReportMetric(backlog, "outbox-bytes")
 		b.ReportMetric(float64(r.runs[0].ticks), "ticks")
 	}
+}
+
+func (d *daemon) cpuSeconds() float64 {
+	return must(must(procfs.NewProc(d.process.Load().Pid)).Stat()).CPUTime()
 }

@@ -118,7 +118,7 @@ func (s *site) stream() (stream jetstream.Stream) {
 	conn := must(nats.Connect(s.urls(s.addresses), nats.RetryOnFailedConnect(true), nats.ReconnectWait(50*time.Millisecond)))
 	s.t.Cleanup(conn.Close)
 	js := must(jetstream.New(conn))
-	lab.Eventually(s.t, "the stream and its replicas", func() bool {
+	await(s.t, "the stream and its replicas", func() bool {
 		ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
 		defer cancel()
 		var err error
@@ -136,6 +136,14 @@ func (s *site) stream() (stream jetstream.Stream) {
 		return current == len(s.brokers)
 	})
 	return stream
+}
+
+func (s *site) awaitSubscribers(count int) {
+	stream := s.stream()
+	await(s.t, "the consumers to subscribe", func() bool {
+		info, err := stream.Info(s.t.Context())
+		return err == nil && info.State.Consumers >= count
+	})
 }
 
 var addressesGiven atomic.Uint32

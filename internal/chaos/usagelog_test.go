@@ -82,7 +82,7 @@ func loggedCPU(t testing.TB, dir string, kind usagelog.Kind) map[string]int64 {
 func compareLogs(t testing.TB, live, replayed string, run *outcome) {
 	liveWindows, windows := readLog(t, live, usagelog.Window), 0
 	for key, want := range readLog(t, replayed, usagelog.Window) {
-		if key.StartUS < run.end.Add(-time.Second).UnixMicro() {
+		if key.StartUS < run.faultsEnded.Add(-time.Second).UnixMicro() {
 			if windows++; !want.equals(liveWindows[key]) {
 				t.Errorf("the window %+v has %+v, and %+v in the replay", key, liveWindows[key], want)
 			}
