@@ -39,6 +39,8 @@ func TestClusterLosesNothingWithItsLeader(t *testing.T) {
 	}
 	d.startAs("node1", "usagebus-publisher", quick, "--node=node1")
 	twins := []*lab.Process{d.startAs("processor", "usagebus-shares", quick), d.startAs("processor", "usagebus-shares", quick, "--instance=twin")}
+	rules := secretFile(t, []byte(alwaysFiring))
+	alerters := []*lab.Process{d.startAs("processor", "usagebus-alerts", "--rules", rules), d.startAs("processor", "usagebus-alerts", "--rules", rules, "--instance=alerts-twin")}
 	js, err := jetstream.New(d.connectAs(t, "reader"), jetstream.WithDefaultTimeout(time.Second))
 	must(t, err)
 	var stream jetstream.Stream
@@ -76,6 +78,10 @@ func TestClusterLosesNothingWithItsLeader(t *testing.T) {
 	for _, twin := range twins {
 		printed := len(twin.Stdout())
 		lab.Eventually(t, "each consumer to go on", func() bool { return len(twin.Stdout()) > printed })
+	}
+	const fingerprint = `"fingerprint":"([0-9a-f]{16})"`
+	if one, other := alerters[0].WaitFor(fingerprint)[1], alerters[1].WaitFor(fingerprint)[1]; one != other {
+		t.Errorf("one alert has the fingerprints %s and %s", one, other)
 	}
 }
 

@@ -13,14 +13,19 @@ import (
 
 	"github.com/nats-io/jwt/v2"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nkeys"
 
+	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // admitted is what a publisher says once it is in, on a server without streams.
 const admitted = "has no JetStream"
+
+const alwaysFiring = "rules: [{alert: Up, scope: node, when: cpu_count > 0}]"
 
 func newNkey(t *testing.T, kind nkeys.PrefixByte) (pair nkeys.KeyPair, public string, seed []byte) {
 	pair, err := nkeys.CreatePair(kind)
@@ -117,12 +122,21 @@ func TestEachRoleDoesItsJobAndNothingElse(t *testing.T) {
 	shares, err := d.connectAs(t, "reader").SubscribeSync("usage.v1.share.>")
 	must(t, err)
 	processor := d.startAs("processor", "usagebus-shares", quick)
+	alerts := d.startAs("processor", "usagebus-alerts", "--rules", secretFile(t, []byte(alwaysFiring)))
 	node := d.startAs("node1", "usagebus-publisher", quick, "--node=node1")
 	tail := d.startAs("reader", "usagebus", "tail", "--json")
+	log := d.startAs("reader", "usagebus-log", "--window=1s")
 	tail.WaitFor(`"node":"node1"`)
+	lab.Eventually(t, "a record in the log", func() bool { return usagelog.HasRecords(filepath.Join(d.dataDir, usagelog.DefaultDir)) })
 	_, err = shares.NextMsg(lab.Patience)
 	must(t, err)
-	for _, p := range []*lab.Process{processor, node, tail} {
+	js, err := jetstream.New(d.connectAs(t, "reader"))
+	must(t, err)
+	lab.Eventually(t, "an alert in its stream", func() bool {
+		stream, err := js.Stream(t.Context(), schema.StreamAlerts)
+		return err == nil && stream.CachedInfo().State.Msgs > 0
+	})
+	for _, p := range []*lab.Process{processor, alerts, node, tail, log} {
 		if strings.Contains(p.Stderr(), "Violation") {
 			t.Error(p.Stderr())
 		}
