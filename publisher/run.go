@@ -60,7 +60,7 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 	beat := d.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
 
 	var previous time.Time
-	for at := range schedule(ctx, config.Interval) {
+	for at := range schedule(ctx, config.Interval, time.Now) {
 		began := time.Now()
 		box.Put(sampler.Tick(at))
 		if ticks.count.Add(1) == 1 {

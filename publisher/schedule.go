@@ -8,23 +8,23 @@ import (
 
 // schedule yields now, and then each wall-clock multiple of the interval as it
 // comes. It never waits much more than an interval, however the clock is set.
-func schedule(ctx context.Context, interval time.Duration) iter.Seq[time.Time] {
+func schedule(ctx context.Context, interval time.Duration, wall func() time.Time) iter.Seq[time.Time] {
 	return func(yield func(time.Time) bool) {
 		timer := time.NewTimer(interval)
 		defer timer.Stop()
-		for at := time.Now(); ctx.Err() == nil; {
+		for at := wall(); ctx.Err() == nil; {
 			began := time.Now()
 			if !yield(at) {
 				return
 			}
 			// Two ticks close together would give rates that are mostly noise.
-			rest := max(0, interval/4-time.Since(began))
-			timer.Reset(time.Until(multipleBefore(time.Now().Add(rest), interval).Add(interval)))
+			now, rest := wall(), max(0, interval/4-time.Since(began))
+			timer.Reset(multipleBefore(now.Add(rest), interval).Add(interval).Sub(now))
 			select {
 			case <-ctx.Done():
 			case <-timer.C:
 				// The wall clock may be slewed a little against the timer's.
-				at = multipleBefore(time.Now().Add(interval/100), interval)
+				at = multipleBefore(wall().Add(interval/100), interval)
 			}
 		}
 	}
