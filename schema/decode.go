@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"unicode/utf8"
 
@@ -23,9 +22,10 @@ const (
 // each is checked here against the bytes that are left. The zero value is
 // ready, and serves one goroutine.
 type Decoder struct {
-	payload []byte
-	in      bytes.Reader
-	codec   *msgpack.Decoder
+	in    cursor
+	codec *msgpack.Decoder
+	// next has, by a row's place, the row that last came after it. Publishers keep to one order, so that is a good guess.
+	next [256]*Definition
 }
 
 // Unmarshal returns the message in a payload.
@@ -82,8 +82,7 @@ func (d *Decoder) open(payload []byte) (int, error) {
 	if d.codec == nil {
 		d.codec = msgpack.NewDecoder(&d.in)
 	}
-	d.payload = payload
-	d.in.Reset(payload)
+	d.in = cursor{payload: payload}
 
 	keys, err := d.mapLen()
 	if err != nil {
@@ -99,20 +98,20 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 	}
 	m.Values = Values{}
 	var seen uint64 // a bit for each attribute
+	var place uint8
 	for range keys {
-		key, err := d.bytes()
+		row, name, err := d.key(place)
 		if err != nil {
 			return fmt.Errorf("a key: %w", err)
 		}
-		row := byName[string(key)]
 		if row == nil || d.nextIs(msgpcode.Nil) {
 			err = d.skip(maxDepth)
 		} else {
 			err = d.value(row, m)
-			seen |= row.bit
+			seen, place = seen|row.bit, row.place
 		}
 		if err != nil {
-			return fmt.Errorf("the value of %.40q: %w", key, err)
+			return fmt.Errorf("the value of %.40q: %w", name, err)
 		}
 	}
 	if d.in.Len() > 0 {
@@ -124,6 +123,17 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 		}
 	}
 	return nil
+}
+
+// key reads the key that follows a row. It returns no row for a name that is not in the table.
+func (d *Decoder) key(after uint8) (row *Definition, name []byte, err error) {
+	if row = d.next[after]; row != nil && bytes.HasPrefix(d.in.rest(), row.key) {
+		return row, d.in.take(len(row.key))[1:], nil
+	}
+	name, err = d.bytes()
+	row = byName[string(name)]
+	d.next[after] = row
+	return row, name, err
 }
 
 func (d *Definition) clearIn(m *Message) {
@@ -217,10 +227,8 @@ func (d *Decoder) labels(into *Labels) error {
 }
 
 func (d *Decoder) nextIs(code byte) bool {
-	return d.in.Len() > 0 && d.rest()[0] == code
+	return d.in.Len() > 0 && d.in.rest()[0] == code
 }
-
-func (d *Decoder) rest() []byte { return d.payload[len(d.payload)-d.in.Len():] }
 
 // bytes returns a string's bytes, borrowed from the payload.
 func (d *Decoder) bytes() ([]byte, error) { return d.take(d.codec.DecodeBytesLen()) }
@@ -229,14 +237,12 @@ func (d *Decoder) take(length int, err error) ([]byte, error) {
 	if length, err = d.fits(length, err); err != nil {
 		return nil, err
 	}
-	taken := d.rest()[:length]
-	_, err = d.in.Seek(int64(length), io.SeekCurrent)
-	return taken, err
+	return d.in.take(length), nil
 }
 
 func (d *Decoder) mapLen() (int, error) {
 	// The codec would look for a map inside an extension too.
-	if d.in.Len() > 0 && msgpcode.IsExt(d.rest()[0]) {
+	if d.in.Len() > 0 && msgpcode.IsExt(d.in.rest()[0]) {
 		return 0, errors.New("an extension is not a map")
 	}
 	return d.fits(d.codec.DecodeMapLen())

@@ -45,6 +45,7 @@ type Definition struct {
 	Prometheus []string
 
 	key     []byte // Name, as msgpack
+	place   uint8  // among all rows, from 1
 	field   Field  // for a measure
 	bit     uint64 // for an attribute: its place in a set of them
 	text    func(*Message) *string
@@ -68,6 +69,7 @@ func register(d Definition) *Definition {
 		d.bit = 1 << (len(byName) - len(measures))
 	}
 	byName[d.Name] = &d
+	d.place = uint8(len(byName))
 	return &d
 }
 

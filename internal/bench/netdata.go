@@ -60,7 +60,12 @@ func (t *trial) measureNetdata(ctx context.Context) (cost, error) {
 	netdata := t.start("netdata", "netdata", "-D", "-c", netdataDir+"/netdata.conf")
 	defer t.stop(netdata)
 	// It finds containers slowly, and counting that would flatter us.
-	costs, err := t.measure(ctx, settle+time.Duration(t.containers)*33*time.Millisecond, t.duration, netdata)
+	for named := []byte{}; len(named) < t.containers; named, _ = os.ReadFile(netdataDir + "/named") {
+		if err := t.wait(ctx, time.Second); err != nil {
+			return cost{}, err
+		}
+	}
+	costs, err := t.measure(ctx, 2*settle, t.duration, netdata)
 	if err != nil {
 		return cost{}, err
 	}
@@ -84,7 +89,7 @@ func configureNetdata() error {
 	}
 	return errors.Join(
 		os.WriteFile(netdataDir+"/etc/.opt-out-from-anonymous-statistics", nil, 0o644),
-		os.WriteFile(netdataDir+"/name", []byte("#!/bin/sh\necho \"${2:-$1}\" | tail -c 13\n"), 0o755),
+		os.WriteFile(netdataDir+"/name", []byte("#!/bin/sh\necho >>"+netdataDir+"/named\necho \"${2:-$1}\" | tail -c 13\n"), 0o755),
 		os.WriteFile(netdataDir+"/netdata.conf", fmt.Appendf(nil, netdataConfig, netdataDir, unified), 0o644),
 	)
 }
