@@ -77,14 +77,17 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	case "now":
 		return now, nil
 	case "today":
-		return time.Date(year, month, day, 0, 0, 0, 0, now.Location()), nil
+		return firstMoment(time.Date(year, month, day, 0, 0, 0, 0, now.Location())), nil
 	case "yesterday":
-		return time.Date(year, month, day-1, 0, 0, 0, 0, now.Location()), nil
+		return firstMoment(time.Date(year, month, day-1, 0, 0, 0, 0, now.Location())), nil
 	}
 	stamp := strings.ReplaceAll(strings.Replace(strings.ToUpper(strings.Join(words, " ")), " UTC", "Z", 1), " +", "+")
 	stamp = strings.Replace(strings.ReplaceAll(stamp, " -", "-"), " ", "T", 1)
 	for _, layout := range layouts {
 		if t, err := time.ParseInLocation(layout, stamp, now.Location()); err == nil {
+			if len(layout) <= len(time.DateOnly) {
+				t = firstMoment(t)
+			}
 			return t, nil
 		}
 	}
@@ -96,4 +99,12 @@ func Parse(text string, now time.Time) (time.Time, error) {
 		}
 	}
 	return time.Time{}, fmt.Errorf("%.60q is not a time: write it like 2027-01-31, 2027-01, 7d, 24h, yesterday or 2027-01-31T14:00:00Z", text)
+}
+
+// firstMoment corrects a midnight that the clocks skipped, which Go may put in the day before.
+func firstMoment(midnight time.Time) time.Time {
+	if midnight.Hour() > 12 {
+		_, midnight = midnight.ZoneBounds()
+	}
+	return midnight
 }
