@@ -2,12 +2,10 @@ package report
 
 import (
 	"context"
-	"encoding/base64"
 	"errors"
 	"math"
 	"slices"
 
-	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/consumer/usagelog"
 )
 
@@ -57,7 +55,7 @@ func (s *scan) readDay(ctx context.Context, day dayFiles, add func(*Key, piece))
 		scan: s, stretches: s.query.stretchesOf(day.start), add: add, found: &Basis{observed: map[string]float64{}},
 		keys: map[*usagelog.Who]*Key{}, counted: map[usagelog.Batch]bool{},
 	}
-	reader := usagelog.Reader{Wants: d.wants, Take: d.take, Advanced: s.advance, Damaged: func(damage usagelog.Damage) {
+	reader := usagelog.Reader{Sketches: s.needsSketches, Wants: d.wants, Take: d.take, Advanced: s.advance, Damaged: func(damage usagelog.Damage) {
 		d.found.note(damage)
 		d.isDamaged = true
 	}}
@@ -104,11 +102,7 @@ func (d *dayReader) take(r *usagelog.Record) error {
 	if len(d.waiting) > 0 && d.batchOf(&d.waiting[0]) != d.batchOf(r) {
 		d.waiting = d.waiting[:0] // a crash cut that one short
 	}
-	kept, err := d.keep(r)
-	if err != nil {
-		return err
-	}
-	if d.waiting = append(d.waiting, kept); !r.IsNode {
+	if d.waiting = append(d.waiting, *r); !r.IsNode {
 		return nil
 	}
 	if !d.isDamaged || !d.hasFiner {
@@ -119,22 +113,6 @@ func (d *dayReader) take(r *usagelog.Record) error {
 	}
 	d.waiting, d.isDamaged = d.waiting[:0], false
 	return nil
-}
-
-// keep copies a borrowed record. Its sketches are left out, or else turned from base64 to binary.
-func (d *dayReader) keep(r *usagelog.Record) (usagelog.Record, error) {
-	kept := *r
-	for _, sketch := range []*[]byte{&kept.CPUSketch, &kept.MemSketch} {
-		if !d.scan.needsSketches || *sketch == nil {
-			*sketch = nil
-			continue
-		}
-		var err error
-		if *sketch, err = base64.StdEncoding.AppendDecode(nil, *sketch); err != nil || meter.CheckBinary(*sketch) != nil {
-			return kept, errors.New("the record's sketch is not valid")
-		}
-	}
-	return kept, nil
 }
 
 // count spreads a record evenly over the time that it covers.
@@ -152,7 +130,7 @@ func (d *dayReader) count(r *usagelog.Record) {
 	for _, s := range d.stretches.touching(fromUS, toUS) {
 		p := piece{r, s.bucket, part(s.fromUS), part(s.toUS)}
 		if d.add(key, p); r.IsNode {
-			d.found.cover(p, max(fromUS, s.fromUS), min(toUS, s.toUS))
+			d.found.cover(p, max(r.FirstUS, s.fromUS), min(r.LastUS, s.toUS))
 		}
 	}
 }

@@ -101,11 +101,11 @@ func (t sizeTally) add(key *Key, p piece) {
 	}
 }
 
-func (n *need) add(p piece, sketch []byte, highestIn, allocationIn usagelog.Figure) {
+func (n *need) add(p piece, sketch *meter.Quantiles, highestIn, allocationIn usagelog.Figure) {
 	highest, known := p.Get(highestIn)
 	n.highest.Merge(&meter.Max{Highest: highest, Known: known})
 	if sketch != nil {
-		_ = n.quantiles.MergeBinary(sketch) // it was checked when it was read
+		n.quantiles.Merge(sketch)
 	} else if known {
 		n.quantiles.Add(highest, time.Duration(p.OrZero(usagelog.Seconds)*float64(time.Second)))
 	}

@@ -28,7 +28,7 @@ type tally[T any] interface {
 // scan is one reading of a log.
 type scan struct {
 	query Query
-	// needsSketches has roll-ups checked for them, and kept with them.
+	// needsSketches widens the period to whole hours, since windows have none.
 	needsSketches bool
 	latest        map[series]rename
 
