@@ -41,7 +41,7 @@ var moreRules = []string{
 // Real nodes tick together, on the second; "spread" has them take turns.
 func BenchmarkAlertLatency(b *testing.B) {
 	b.Run("together", func(b *testing.B) { measureLatency(b, 0) })
-	b.Run("spread", func(b *testing.B) { measureLatency(b, 8*time.Millisecond) })
+	b.Run("spread", func(b *testing.B) { measureLatency(b, 6*time.Millisecond) })
 }
 
 type tickKey struct {
@@ -60,32 +60,7 @@ func measureLatency(b *testing.B, nodesApart time.Duration) {
 	judge := s.start("usagebus-alerts", "--rules", s.twentyRules(), "--out", filepath.Join(s.dataDir, "alerts.jsonl"))
 	arrivals := listenForProbes(b, s.url())
 
-	due, cluster := map[tickKey]time.Time{}, fleettest.New(latencyContainers)
-	next := time.Now().Truncate(time.Second).Add(time.Second)
-	var ticks [][][]consumer.Delivery // made beforehand, which leaves the CPUs to the programs
-	begin := next.Add(8 * time.Second)
-	for second := range warmTicks + measuredTicks {
-		at := begin.Add(time.Duration(second) * time.Second)
-		ticks = append(ticks, cluster.Tick(at))
-		for i, tick := range ticks[second] {
-			if node, changes := setProbe(b, tick, second+i); changes && second >= warmTicks {
-				due[tickKey{node, at.UnixMicro()}] = at.Add(time.Duration(i) * nodesApart)
-			}
-		}
-	}
-	if time.Now().After(begin) {
-		b.Fatal("the machine is too busy to make the ticks in time")
-	}
-	for second, nodes := range ticks {
-		for i, tick := range nodes {
-			time.Sleep(time.Until(begin.Add(time.Duration(second)*time.Second + time.Duration(i)*nodesApart)))
-			for _, d := range tick {
-				if err := conn.Publish(d.Subject, d.Payload); err != nil {
-					b.Fatal(err)
-				}
-			}
-		}
-	}
+	due := sendTicks(b, conn, nodesApart)
 
 	arrived := map[tickKey]time.Time{}
 	for len(arrived) < len(due) {
@@ -108,12 +83,35 @@ func measureLatency(b *testing.B, nodesApart time.Duration) {
 	b.ReportMetric(0, "ns/op")
 }
 
+// sendTicks returns when each tick that changes a probe was due.
+func sendTicks(b *testing.B, conn *nats.Conn, nodesApart time.Duration) map[tickKey]time.Time {
+	due, cluster := map[tickKey]time.Time{}, fleettest.New(latencyContainers)
+	begin := time.Now().Truncate(time.Second).Add(3 * time.Second)
+	for second := range warmTicks + measuredTicks {
+		at := begin.Add(time.Duration(second) * time.Second)
+		// The ticks are made when the last ones have been judged, as real nodes have CPUs of their own.
+		time.Sleep(time.Until(at.Add(-400 * time.Millisecond)))
+		for i, tick := range cluster.Tick(at) {
+			turn := at.Add(time.Duration(i) * nodesApart)
+			if node, changes := setProbe(b, tick, second+i); changes && second >= warmTicks {
+				due[tickKey{node, at.UnixMicro()}] = turn
+			}
+			time.Sleep(time.Until(turn))
+			for _, d := range tick {
+				if err := conn.Publish(d.Subject, d.Payload); err != nil {
+					b.Fatal(err)
+				}
+			}
+		}
+	}
+	return due
+}
+
 func (s site) twentyRules() string {
-	builtin := s.start("usagebus-alerts", "rules")
-	builtin.Wait()
+	builtin := lab.Output(s.t, lab.Program(s.t, "usagebus-alerts"), "rules")
 	var text strings.Builder
-	text.WriteString(builtin.Stdout())
-	for i := range latencyRules - strings.Count(builtin.Stdout(), "- alert:") {
+	text.WriteString(builtin + "\n")
+	for i := range latencyRules - strings.Count(builtin, "- alert:") {
 		fmt.Fprintf(&text, "  - {alert: More%d, scope: container, when: %q}\n", i, moreRules[i])
 	}
 	return filepath.Join(lab.Tree(s.t, lab.Files{"rules.yaml": text.String()}), "rules.yaml")
