@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/fleet"
 )
 
@@ -19,7 +20,7 @@ type window struct {
 
 func (w window) step() int64 { return w.interval * w.zoom }
 
-// series is a trace and the figure to draw of it. Its zero value is empty.
+// series is a trace and the figure to draw of it.
 type series struct {
 	window
 	points func(yield func(unix int64, figure float64))
@@ -39,14 +40,23 @@ func seriesOf[Point any](trace *fleet.Trace[Point], w window, figure func(Point)
 func cpuOf(p fleet.UsagePoint) float32 { return p.CPUCores }
 func memOf(p fleet.UsagePoint) float32 { return p.MemBytes }
 
-// columns returns the peak in each step, oldest first. A time with no data stays a gap.
+// columns returns the peak in each step, oldest first. A point also stands for
+// the ticks just before it that were missed, and a longer silence stays a gap.
 func (s series) columns(width int) []float64 {
 	peaks := slices.Repeat([]float64{absent}, max(0, width))
+	columnOf := func(unix int64) int64 { return int64(width) - 1 - (s.end/s.step() - unix/s.step()) }
+	previous := int64(0)
 	s.points(func(unix int64, figure float64) {
-		i := int64(width) - 1 - (s.end/s.step() - unix/s.step())
-		if unix <= s.end && i >= 0 && !(peaks[i] > figure) {
-			peaks[i] = figure
+		from := columnOf(unix)
+		if unix-previous <= history.MissedTicks*s.interval {
+			from = min(from, columnOf(previous)+1)
 		}
+		for i := max(0, from); unix <= s.end && i <= columnOf(unix); i++ {
+			if !known(peaks[i]) || figure > peaks[i] {
+				peaks[i] = figure
+			}
+		}
+		previous = unix
 	})
 	return peaks
 }
@@ -60,16 +70,16 @@ func peakOf(columns []float64) (peak float64) {
 	return peak
 }
 
-// sparkline is scaled to its own peak, or to floor, so that an idle row's jitter stays flat.
+// sparkline reaches its top at floor, or at its peak if that is more, so an idle row stays flat.
 // It stops short of a full block, which would touch the line above.
 func sparkline(s series, width int, floor float64) string {
 	columns := s.columns(width)
-	top := max(peakOf(columns), floor)
+	top := peakOf([]float64{peakOf(columns), floor, math.SmallestNonzeroFloat64})
 	var line strings.Builder
 	for _, figure := range columns {
 		level := 0
 		if known(figure) {
-			level = 1 + int(math.Round(6*figure/top))
+			level = 1 + int(math.Round(5*(figure/top)))
 		}
 		line.WriteRune(eighths[level])
 	}
@@ -177,7 +187,7 @@ func (u *usage) charts(zoom int64) (cpu, mem chart) {
 		}
 		return text + suffix
 	}
-	return chart{title("CPU", cores, u.cpu, u.cpuCeiling, " cores"), u.series(cpuOf, zoom), cores, cpuInk, idleCores, u.cpuCeiling, heat},
+	return chart{title("CPU", cores, u.cpu, u.cpuCeiling, " cores"), u.series(cpuOf, zoom), cores, cpuInk, idleCores, u.cpuCeiling, pinch},
 		chart{title("Memory", bytes, u.mem, u.memCeiling, ""), u.series(memOf, zoom), bytes, memInk, idleBytes, u.memCeiling, heat}
 }
 

@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/usagebus/usagebus/internal/plain"
 )
 
 const (
 	nameLeast  = 8
 	nameMost   = 48
-	trendLeast = 10
+	trendLeast = 8
 	trendMost  = 40
 	gaugeLeast = 10
 	gaugeMost  = 17
+
+	measuredRows = 100
 )
 
 // column is one of three things: a text, a figure, or a trend, which a plain table leaves out.
@@ -99,10 +103,12 @@ func (c *column[Row]) widths(rows []*Row) (least, most int) {
 	case c.figure != nil:
 		return max(c.width, title), 0
 	}
-	// Bytes are near enough to cells, and far quicker to count.
 	most = title
-	for _, row := range rows {
-		most = max(most, len(c.text(row)))
+	for i, row := range rows {
+		// Further down, bytes are near enough to cells, and far quicker to count.
+		if most = max(most, len(c.text(row))); i < measuredRows {
+			most = max(most, widthOf(plain.Terminal(c.text(row))))
+		}
 	}
 	most = min(most, max(nameMost, 4*c.width))
 	return min(most, max(cmp.Or(c.width, nameLeast), title)), most

@@ -51,20 +51,24 @@ func oneNode(s *snapshot, scope target) bool { return scope.node != "" || len(s.
 
 var containerKind = kind[container]{
 	columns: []column[container]{
-		{title: "NAME", width: 16, text: func(c *container) string { return c.name }},
-		{title: "TENANT", rank: 2, width: 10, text: func(c *container) string { return c.tenant },
+		{title: "NAME", width: 15, text: func(c *container) string { return c.name }},
+		{title: "TENANT", rank: 2, width: 9, text: func(c *container) string { return c.tenant },
 			redundant: func(_ *snapshot, scope target) bool { return scope.tenant != "" }},
 		{title: "NODE", rank: 3, text: func(c *container) string { return c.node }, redundant: oneNode},
 		{title: "CPU", width: 5, unit: cores, figure: func(c *container) float64 { return c.cpu }},
-		{title: "CPU TREND", rank: 4, trend: func(c *container, width int, zoom int64) string {
-			return cpuInk.of(sparkline(c.series(cpuOf, zoom), width, idleCores))
+		{title: "TREND", rank: 4, trend: func(c *container, width int, zoom int64) string {
+			floor := 1.0
+			if c.cpuCeiling < floor {
+				floor = c.cpuCeiling
+			}
+			return cpuInk.of(sparkline(c.series(cpuOf, zoom), width, floor))
 		}},
-		{title: "CPU%", rank: 1, width: 5, unit: percent, figure: func(c *container) float64 { return ratio(c.cpu, c.cpuCeiling) },
-			look: func(c *container) style { return heat(ratio(c.cpu, c.cpuCeiling), normal) }},
+		{title: "CPU/LIM", rank: 1, unit: percent, figure: func(c *container) float64 { return ratio(c.cpu, c.cpuCeiling) },
+			look: func(c *container) style { return pinch(ratio(c.cpu, c.cpuCeiling), normal) }},
 		{title: "THROT", rank: 5, width: 6, unit: percent, figure: func(c *container) float64 { return c.rates.Throttled },
 			look: func(*container) style { return warm }},
 		{title: "MEM", width: 6, unit: bytes, figure: func(c *container) float64 { return c.mem }},
-		{title: "MEM%", rank: 1, unit: percent, gauge: heat, figure: func(c *container) float64 { return c.memRatio }},
+		{title: "MEM/LIM", rank: 1, unit: percent, gauge: heat, figure: func(c *container) float64 { return c.memRatio }},
 		{title: "IO/S", rank: 6, width: 6, unit: bytes, figure: func(c *container) float64 { return c.rates.IOBytes }},
 		{title: "NET/S", rank: 7, width: 6, unit: bytes, figure: func(c *container) float64 { return c.rates.NetBytes }},
 		{title: "OOM", rank: 8, width: 4, unit: count, figure: func(c *container) float64 { return c.kills },

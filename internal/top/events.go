@@ -19,7 +19,7 @@ type event struct {
 func newEvent(e *fleet.Event) event {
 	m := &e.Message
 	return event{
-		what: m.Event, name: cmp.Or(m.Name, m.ID), about: target{m.Tenant, m.Node, m.ID}, seq: m.Seq,
+		what: m.Event, name: cmp.Or(m.Name, m.ID, m.Node), about: target{m.Tenant, m.Node, m.ID}, seq: m.Seq,
 		unix: float64(e.Time.UnixMicro()) / 1e6, cpu: figureOf(&m.Values, schema.CPUUsageUS) / 1e6, peak: figureOf(&m.Values, schema.MemPeakBytes),
 	}
 }

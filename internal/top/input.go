@@ -25,15 +25,15 @@ var help = []fact{
 	{"← →  < >", "Sort by the next column, even one that does not fit"},
 	{"c m n  r", "Sort by CPU, memory or name; reverse"},
 	{"/", "Filter: all words must match, and no !word"},
-	{"z", "Zoom: charts cover 1, 2, 4 or 8 times as long"},
+	{"z", "Zoom out the charts, as far as the last 300 ticks"},
 	{"Space", "Pause"},
 	{"q", "Quit"},
 	{},
 	{"CPU  MEM", "Cores in use, and the working set"},
-	{"CPU% MEM%", "Of a container's limit, of a node, or of the fleet"},
+	{"…/LIM  …%", "Use against a container's limit; against a node or the fleet"},
 	{"THROT", "The part of its quota periods in which it was held back"},
 	{"SHARE", "The larger of a tenant's CPU% and MEM%"},
-	{"FAIR FAIR%", "The share that its weight gives it, and how much of that it has"},
+	{"FAIR", "The share that its weight gives it"},
 	{"▲  -", "An alert fires about it; unlimited or not measured"},
 }
 
@@ -164,7 +164,7 @@ func (m *model) sort(key string) bool {
 func (m *model) click(mouse tea.Mouse) {
 	p := m.page()
 	rows, _ := m.split()
-	switch row := mouse.Y - headerHeight - 1; {
+	switch row := mouse.Y - headerHeight - 1 - m.pathHeight(); {
 	case m.helping || mouse.Button != tea.MouseLeft:
 		m.helping = false
 	case mouse.Y == headerHeight-1:

@@ -93,7 +93,10 @@ func (m *model) refresh(v *fleet.View, now time.Time) {
 	}
 }
 
-func (m *model) reload() { m.page().reload(&m.snapshot, m.width, m.bodyHeight()-1) }
+func (m *model) reload() {
+	rows, _ := m.split()
+	m.page().reload(&m.snapshot, m.width, rows)
+}
 
 // requery shows the top of a list whose order or filter has changed.
 func (m *model) requery() {

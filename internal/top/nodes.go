@@ -51,8 +51,8 @@ var nodeKind = kind[node]{
 		{title: "CTRS", rank: 3, width: 5, unit: count, figure: func(n *node) float64 { return n.containers }},
 		{title: "CPU", rank: 2, width: 5, unit: cores, figure: func(n *node) float64 { return n.cpu }},
 		{title: "CPUS", rank: 5, width: 4, unit: count, figure: func(n *node) float64 { return n.cpuCeiling }},
-		{title: "CPU TREND", rank: 4, trend: func(n *node, width int, zoom int64) string {
-			return cpuInk.of(sparkline(n.series(cpuOf, zoom), width, idleCores))
+		{title: "TREND", rank: 4, trend: func(n *node, width int, zoom int64) string {
+			return cpuInk.of(sparkline(n.series(cpuOf, zoom), width, n.cpuCeiling))
 		}},
 		{title: "CPU%", unit: percent, gauge: heat, figure: func(n *node) float64 { return ratio(n.cpu, n.cpuCeiling) }},
 		{title: "MEM", rank: 2, width: 6, unit: bytes, figure: func(n *node) float64 { return n.mem }},

@@ -97,11 +97,14 @@ func (m *model) meters() string {
 		if !known(part) {
 			return padRight(bold.of(name)+" "+bar(0, half-6, good)+faint.of(" -"), half)
 		}
+		if text = faint.of(text); half < 32 {
+			text = ""
+		}
 		text = " " + bold.of(padLeft(percent(part), 3)) + " " + text
 		return padRight(clip(bold.of(name)+" "+bar(part, half-4-widthOf(text), heat(part, good))+text, half), half)
 	}
-	return " " + meter("CPU", s.cpu, s.cpuTotal, cores(s.cpu)+" of "+count(s.cpuTotal)) +
-		"   " + meter("MEM", s.mem, s.memTotal, bytes(s.mem)+" of "+bytes(s.memTotal))
+	return " " + meter("CPU", s.cpu, s.cpuTotal, cores(s.cpu)+"/"+count(s.cpuTotal)+" cores") +
+		"   " + meter("MEM", s.mem, s.memTotal, bytes(s.mem)+"/"+bytes(s.memTotal))
 }
 
 // notice has the most urgent of: why the data is stale, a recent warning, and what fires.
@@ -136,9 +139,12 @@ func (m *model) tabBar() (bar string) {
 	return bar
 }
 
+// pathHeight is that of the line that names the opened pages.
+func (m *model) pathHeight() int { return min(1, len(m.stacks[m.tab])-1) }
+
 // split divides the body between the rows and the preview.
 func (m *model) split() (rows, preview int) {
-	p, room := m.page(), m.bodyHeight()-1-last(len(m.stacks[m.tab]) > 1)
+	p, room := m.page(), m.bodyHeight()-1-m.pathHeight()
 	if p.hasPreview() && !p.isDetail() {
 		if preview = min(room-p.len()-1, previewMost); m.bodyHeight() >= tallBody {
 			preview = max(preview, min(room/3, previewMost))
@@ -184,10 +190,10 @@ func scrolled(lines []string, offset *int, height int) []string {
 }
 
 func (m *model) list(p *page) []string {
-	lines := []string{p.header(p.query)}
 	if p.len() == 0 {
-		return append(lines, m.centred(m.whyEmpty(p)...)...)
+		return m.centred(m.whyEmpty(p)...)
 	}
+	lines := []string{p.header(p.query)}
 	rows, preview := m.split()
 	p.scroll(rows)
 	for row := p.offset; row < min(p.offset+rows, p.len()); row++ {
@@ -202,8 +208,7 @@ func (m *model) list(p *page) []string {
 func (m *model) whyEmpty(p *page) []string {
 	switch {
 	case len(m.snapshot.nodes) == 0 && !m.health.connected:
-		reason := strings.Split(ansi.WrapWc(plain.Terminal(m.source.Warnings.last().text), m.width-4, ""), "\n")
-		return append([]string{"Start " + heading.of("usagebus up") + ", or name a broker with " + heading.of("--server") + ".", ""}, reason...)
+		return strings.Split(ansi.WrapWc(plain.Terminal(m.source.Warnings.last().text), min(m.width-4, 64), ""), "\n")
 	case len(m.snapshot.nodes) == 0 && m.tab != alertsTab:
 		return []string{"No node is publishing yet.", "", "Start " + heading.of("usagebus-publisher") + " on each node, and it will appear here."}
 	case p.filter != "":

@@ -59,12 +59,12 @@ var tenantKind = kind[tenant]{
 		{title: "MEM", rank: 2, width: 6, unit: bytes, figure: func(t *tenant) float64 { return t.MemBytes }},
 		{title: "MEM%", rank: 6, width: 6, unit: share, figure: func(t *tenant) float64 { return t.MemShare }},
 		{title: "SHARE", width: 7, unit: share, figure: (*tenant).MaxShare, look: func(*tenant) style { return bold }},
-		{title: "SHARE TREND", rank: 3, trend: func(t *tenant, width int, zoom int64) string {
-			return accent.of(sparkline(t.series(zoom), width, idleShare))
+		{title: "TREND", rank: 3, trend: func(t *tenant, width int, zoom int64) string {
+			return accent.of(sparkline(t.series(zoom), width, t.FairShare))
 		}},
 		{title: "WEIGHT", rank: 7, width: 7, unit: exact, figure: func(t *tenant) float64 { return t.own(t.Weight) }},
 		{title: "FAIR", rank: 4, width: 6, unit: share, figure: func(t *tenant) float64 { return t.own(t.FairShare) }},
-		{title: "FAIR%", rank: 1, unit: percent, gauge: overFair, figure: func(t *tenant) float64 { return ratio(t.MaxShare(), t.FairShare) }},
+		{title: "SHARE/FAIR", rank: 1, unit: percent, gauge: overFair, figure: func(t *tenant) float64 { return ratio(t.MaxShare(), t.FairShare) }},
 	},
 	sorted:   "share",
 	all:      func(s *snapshot) []tenant { return s.tenants },

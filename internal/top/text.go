@@ -52,6 +52,14 @@ func heat(ratio float64, cool style) style {
 	return cool
 }
 
+// pinch is [heat] for CPU, whose limit slows a workload but does not kill it.
+func pinch(ratio float64, cool style) style {
+	if ratio >= 0.9 {
+		return warm
+	}
+	return cool
+}
+
 // widthOf counts cells as Bubble Tea's renderer does by default.
 func widthOf(text string) int { return ansi.StringWidthWc(text) }
 
