@@ -8,6 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/DataDog/sketches-go/ddsketch"
+	"github.com/DataDog/sketches-go/ddsketch/mapping"
+	"github.com/DataDog/sketches-go/ddsketch/store"
+
 	"github.com/usagebus/usagebus/consumer/meter"
 )
 
@@ -77,6 +81,22 @@ func TestMetersAreRightHoweverTheyAreMerged(t *testing.T) {
 				at++
 			}
 			expect("quantile", all[at].value, 0.01, func() (float64, bool) { return stored.At(q) })
+		}
+	}
+}
+
+func TestTheDDSketchLibraryReadsAStoredSketch(t *testing.T) {
+	ours := inParts[meter.Quantiles](points(4), 50)
+	data, _ := ours.MarshalBinary()
+	binning, _ := mapping.NewLogarithmicMapping(0.008)
+	theirs, err := ddsketch.DecodeDDSketch(data, store.DenseStoreConstructor, binning)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for q := 0.0; q <= 1; q += 1.0 / 64 {
+		want, _ := theirs.GetValueAtQuantile(q)
+		if got, _ := ours.At(q); got != want {
+			t.Errorf("the quantile %v is %v, and %v in the library", q, got, want)
 		}
 	}
 }

@@ -1,14 +1,10 @@
 package meter
 
 import (
-	"errors"
-	"fmt"
+	"bytes"
 	"time"
 
-	"github.com/DataDog/sketches-go/ddsketch"
-	"github.com/DataDog/sketches-go/ddsketch/encoding"
 	"github.com/DataDog/sketches-go/ddsketch/mapping"
-	"github.com/DataDog/sketches-go/ddsketch/store"
 )
 
 const (
@@ -16,49 +12,71 @@ const (
 	accuracy = 0.008
 	// Values outside this range count as 0 and as its top, which bounds a sketch's size.
 	smallest, largest = 1e-9, 1 << 53
-	// maxEncodedBytes is more than a sketch with every bin filled takes.
-	maxEncodedBytes = 64 << 10
+	// How many entries may wait before they are encoded, after an Add and after a Merge.
+	addedAtMost, mergedAtMost = 32, 256
 )
 
-var binning, _ = mapping.NewLogarithmicMapping(accuracy)
+var (
+	binning, _ = mapping.NewLogarithmicMapping(accuracy)
+	// zeroIndex stands for 0: it is just below the index of the smallest value.
+	zeroIndex = binning.Index(smallest) - 1
+	topBin    = binning.Index(largest) - zeroIndex
+)
 
 // Quantiles gives any quantile of values that are not negative, weighted by
 // time, to within 1% of its value. Its own value is the median. It must not be copied.
+//
+// It is a DDSketch that is kept in its encoded form, since there are several
+// for each workload and the library's stores take several times the memory.
 type Quantiles struct {
-	sketch *ddsketch.DDSketch
-	// A run of one value goes into the sketch at its end: an idle workload has little else.
-	run     float64
-	runSpan time.Duration
+	encoded []byte
+	waiting []entry
+	last    entry // a run of values in one bin touches nothing else
 }
+
+// entry is a bin, which counts from zeroIndex, and below it a weight in milliseconds.
+type entry uint64
+
+const (
+	weightBits = 52
+	maxWeight  = 1<<weightBits - 1
+	maxBins    = 1 << (64 - weightBits)
+)
+
+func newEntry(bin int, weight uint64) entry {
+	return entry(bin)<<weightBits | entry(min(weight, maxWeight))
+}
+func (e entry) bin() int       { return int(e >> weightBits) }
+func (e entry) weight() uint64 { return uint64(e & maxWeight) }
 
 // Add implements [Meter].
 func (q *Quantiles) Add(value float64, span time.Duration) {
-	if value != q.run {
-		q.settle()
-		q.run = value
+	if span <= 0 {
+		return
 	}
-	q.runSpan += span
-}
-
-func (q *Quantiles) settle() *ddsketch.DDSketch {
-	if q.sketch == nil {
-		q.sketch = ddsketch.NewDDSketchFromStoreProvider(binning, store.BufferedPaginatedStoreConstructor)
+	bin, weight := 0, uint64(max(1, (span+time.Millisecond/2)/time.Millisecond))
+	if value >= smallest {
+		bin = binning.Index(min(value, largest)) - zeroIndex
 	}
-	if q.runSpan > 0 {
-		value := min(q.run, largest)
-		if !(value >= smallest) {
-			value = 0
-		}
-		// Whole milliseconds encode compactly. The store would list counts of 1 singly, without bound.
-		_ = q.sketch.AddWithCount(value, max(2, float64(q.runSpan.Round(time.Millisecond).Milliseconds())))
-		q.runSpan = 0
+	switch {
+	case q.last == 0 || q.last.bin() == bin:
+		weight += q.last.weight()
+	case len(q.waiting) >= addedAtMost:
+		q.settle(nil)
+	default:
+		q.waiting = append(q.waiting, q.last)
 	}
-	return q.sketch
+	q.last = newEntry(bin, weight)
 }
 
 // Merge implements [Meter].
 func (q *Quantiles) Merge(other *Quantiles) {
-	_ = q.settle().MergeWith(other.settle()) // fails only for another binning
+	if other.last != 0 {
+		q.waiting = append(q.waiting, other.last)
+	}
+	if q.waiting = append(q.waiting, other.waiting...); other.encoded != nil || len(q.waiting) > mergedAtMost {
+		q.settle(other.encoded)
+	}
 }
 
 // Value implements [Meter].
@@ -66,78 +84,71 @@ func (q *Quantiles) Value() (float64, bool) { return q.At(0.5) }
 
 // At returns the value that was not exceeded for the given part of the time, from 0 to 1.
 func (q *Quantiles) At(quantile float64) (float64, bool) {
-	value, err := q.settle().GetValueAtQuantile(quantile)
-	return value, err == nil
+	h := q.histogram()
+	defer h.release()
+	total := 0.0
+	for _, weight := range h.used() {
+		total += weight
+	}
+	if total == 0 || !(quantile >= 0 && quantile <= 1) {
+		return 0, false
+	}
+	bin := h.lowest
+	for passed := h.weights[bin]; passed <= quantile*(total-1) && bin < h.highest; passed += h.weights[bin] {
+		bin++
+	}
+	if bin == 0 {
+		return 0, true
+	}
+	return binning.Value(bin + zeroIndex), true
 }
 
-// MarshalBinary returns a DDSketch's own encoding, with a logarithmic mapping of accuracy 0.008 left unsaid.
-func (q *Quantiles) MarshalBinary() ([]byte, error) {
-	// Taking a copy's encoding leaves the run open, so that saving changes no later result.
-	settled := *q
-	if q.sketch != nil {
-		settled.sketch = q.sketch.Copy()
+func (q *Quantiles) histogram() *histogram {
+	h := newHistogram()
+	h.addEncoded(q.encoded)
+	for _, e := range q.waiting {
+		h.add(e.bin(), float64(e.weight()))
 	}
-	var data []byte
-	sketch := settled.settle()
-	if zeros := sketch.GetZeroCount(); zeros > 0 {
-		encoding.EncodeFlag(&data, encoding.FlagZeroCountVarFloat)
-		encoding.EncodeVarfloat64(&data, zeros)
+	if q.last != 0 {
+		h.add(q.last.bin(), float64(q.last.weight()))
 	}
-	// The store's own choice of encoding spells out its empty bins.
-	var bins []byte
-	var count uint64
-	previous := 0
-	sketch.GetPositiveValueStore().ForEach(func(index int, weight float64) bool {
-		encoding.EncodeVarint64(&bins, int64(index-previous))
-		encoding.EncodeVarfloat64(&bins, weight)
-		previous, count = index, count+1
-		return false
-	})
-	encoding.EncodeFlag(&data, binsFlag)
-	encoding.EncodeUvarint64(&data, count)
-	return append(data, bins...), nil
+	return h
 }
 
-var binsFlag = encoding.NewFlag(encoding.FlagTypePositiveStore, encoding.BinEncodingIndexDeltasAndCounts)
+// settle encodes what waits, and another sketch with it. Weights are whole, so no result depends on when it is called.
+func (q *Quantiles) settle(other []byte) {
+	h := q.histogram()
+	defer h.release()
+	h.addEncoded(other)
+	if encoded := h.encode(); len(encoded) > cap(q.encoded) {
+		q.encoded = bytes.Clone(encoded) // with none of the room that growing leaves
+	} else {
+		q.encoded = append(q.encoded[:0], encoded...)
+	}
+	if q.waiting, q.last = q.waiting[:0], 0; other != nil || cap(q.waiting) > addedAtMost {
+		q.waiting = nil
+	}
+}
+
+// AppendBinary appends a DDSketch's own encoding, with a logarithmic mapping of accuracy 0.008 left unsaid.
+func (q *Quantiles) AppendBinary(dst []byte) ([]byte, error) {
+	if len(q.waiting) > 0 || q.last != 0 {
+		q.settle(nil)
+	} else if q.encoded == nil {
+		return append(dst, emptySketch...), nil
+	}
+	return append(dst, q.encoded...), nil
+}
+
+// MarshalBinary returns what AppendBinary appends.
+func (q *Quantiles) MarshalBinary() ([]byte, error) { return q.AppendBinary(nil) }
 
 // UnmarshalBinary reads what MarshalBinary wrote.
 func (q *Quantiles) UnmarshalBinary(data []byte) error {
 	*q = Quantiles{}
-	return q.MergeBinary(data)
-}
-
-// MergeBinary adds what MarshalBinary wrote. It is quicker than reading and merging.
-func (q *Quantiles) MergeBinary(data []byte) error {
-	if err := CheckBinary(data); err != nil {
-		return fmt.Errorf("not a sketch: %w", err)
-	}
-	return q.settle().DecodeAndMergeWith(data)
-}
-
-// CheckBinary says whether MergeBinary would take some data. It keeps a damaged
-// sketch from the library, which would allocate up to any bin that it names.
-func CheckBinary(data []byte) error {
-	flag, err := encoding.DecodeFlag(&data)
-	if err == nil && flag == encoding.FlagZeroCountVarFloat {
-		if _, err = encoding.DecodeVarfloat64(&data); err == nil {
-			flag, err = encoding.DecodeFlag(&data)
-		}
-	}
-	if err != nil || flag != binsFlag || len(data) > maxEncodedBytes {
-		return errors.New("it has no bins")
-	}
-	count, err := encoding.DecodeUvarint64(&data)
-	lowest, highest := int64(binning.Index(smallest)), int64(binning.Index(largest))
-	for index := int64(0); count > 0 && err == nil; count-- {
-		step, stepErr := encoding.DecodeVarint64(&data)
-		weight, weightErr := encoding.DecodeVarfloat64(&data)
-		if index += step; index < lowest || index > highest || !(weight > 0 && weight < largest) {
-			return errors.New("a bin is out of range")
-		}
-		err = errors.Join(stepErr, weightErr)
-	}
-	if err == nil && len(data) > 0 {
-		return errors.New("bytes follow the bins")
+	err := decodeBins(data, func(int, float64) {})
+	if err == nil && string(data) != emptySketch {
+		q.encoded = bytes.Clone(data)
 	}
 	return err
 }

@@ -1,12 +1,14 @@
 package usagelog
 
 import (
+	"encoding/base64"
 	"encoding/binary"
 	"errors"
 	"fmt"
 
 	"github.com/valyala/fastjson"
 
+	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -17,8 +19,8 @@ type Record struct {
 	// FirstUS and LastUS bound the part of the period that it covers. A rename has its time in both.
 	FirstUS, LastUS int64
 	Figures
-	// The sketches are in base64.
-	CPUSketch, MemSketch []byte
+	// The sketches are there in a roll-up, if they were asked for.
+	CPUSketch, MemSketch *meter.Quantiles
 }
 
 // Who is a node, or a workload on one. Records that follow each other mostly share it.
@@ -110,11 +112,15 @@ const (
 )
 
 type decoder struct {
-	parser fastjson.Parser
-	known  map[string]*Who
-	key    []byte
+	wantsSketches bool
+	parser        fastjson.Parser
+	known         map[string]*Who
+	key, sketch   []byte
+	fields
+}
 
-	// Of the line in hand.
+// fields are those of the line in hand.
+type fields struct {
 	record      Record
 	version     int64
 	kind        []byte
@@ -135,7 +141,7 @@ func (d *decoder) decode(line []byte, in File) (*Record, error) {
 	if err != nil || value.Type() != fastjson.TypeObject {
 		return nil, errors.New("the line is not a JSON object")
 	}
-	*d = decoder{parser: d.parser, known: d.known, key: d.key}
+	d.fields = fields{}
 	value.GetObject().Visit(d.field)
 	r, dayUS := &d.record, in.Day.UnixMicro()
 	switch {
@@ -196,9 +202,9 @@ func (d *decoder) field(key []byte, value *fastjson.Value) {
 	case "labels":
 		d.labels, err = value.Object()
 	case "cpu_cores_sketch":
-		r.CPUSketch, err = value.StringBytes()
+		r.CPUSketch, err = d.sketchIn(value)
 	case "mem_working_set_bytes_sketch":
-		r.MemSketch, err = value.StringBytes()
+		r.MemSketch, err = d.sketchIn(value)
 	default:
 		if figure, isRead := figureNamed[string(key)]; isRead {
 			err = r.set(figure, value)
@@ -225,6 +231,17 @@ func batchIn(value *fastjson.Value) (Batch, error) {
 		return batch, nil
 	}
 	return Batch{}, errRange
+}
+
+func (d *decoder) sketchIn(value *fastjson.Value) (sketch *meter.Quantiles, err error) {
+	if !d.wantsSketches {
+		return sketch, nil
+	}
+	if d.sketch, err = base64.StdEncoding.AppendDecode(d.sketch[:0], value.GetStringBytes()); err != nil {
+		return nil, err
+	}
+	sketch = new(meter.Quantiles)
+	return sketch, sketch.UnmarshalBinary(d.sketch)
 }
 
 // who allocates only for one that it has not met.

@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	stateVersion = 2
+	stateVersion = 3
 	day          = 24 * time.Hour
 	// maxSpan is how far back one tick's rises are spread.
 	maxSpan = 31 * day
@@ -46,14 +46,17 @@ type Machine struct {
 	sink   Sink
 	state  state
 
-	line line
-	file File // that the lines so far are for
-	err  error
+	unpacked usage // scratch space, so that no other has to be on the heap
+	line     line
+	file     File // that the lines so far are for
+	err      error
 }
 
 type state struct {
 	Nodes  map[string]*node `msgpack:"nodes"`
 	LookAt time.Time        `msgpack:"look_at"`
+	// Counters names the slots of each [rises].
+	Counters []string `msgpack:"counters"`
 }
 
 // New returns a machine that writes to a sink.
@@ -61,7 +64,7 @@ func New(config Config, sink Sink) (*Machine, error) {
 	if config.Window < time.Second || config.Window > time.Hour {
 		return nil, fmt.Errorf("--window is %v, and must be from 1s to 1h", config.Window)
 	}
-	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}}}, nil
+	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}, Counters: counterNames()}}, nil
 }
 
 // Name implements [consumer.Machine].
@@ -73,7 +76,11 @@ func (l *Machine) Save() ([]byte, error) { return consumer.MarshalState(stateVer
 // Restore implements [consumer.Machine].
 func (l *Machine) Restore(data []byte) error {
 	l.state = state{Nodes: map[string]*node{}}
-	return consumer.UnmarshalState(data, stateVersion, &l.state)
+	if err := consumer.UnmarshalState(data, stateVersion, &l.state); err != nil {
+		return err
+	}
+	l.adoptCounters()
+	return l.send()
 }
 
 // Observe implements [consumer.Machine].
@@ -121,9 +128,10 @@ func (l *Machine) windowAt(us int64, span time.Duration) period {
 func (l *Machine) charge(n *node, p *piece) {
 	t := p.tick
 	n.Own.charge(p, &t.Node)
+	s := &n.Own
 	for i := range t.Series {
 		r := &t.Series[i]
-		s := n.find(&r.Sample.Workload)
+		s = n.find(&r.Sample.Workload, s)
 		if !r.Ended || r.Sample.Stamp == t.Heartbeat.Stamp {
 			l.identify(n, s, &r.Sample.Workload, p.toUS)
 			s.charge(p, r)
@@ -131,12 +139,10 @@ func (l *Machine) charge(n *node, p *piece) {
 		if p.end < 1 {
 			continue
 		}
-		for _, field := range limitFields {
-			s.Limits.Copy(field, &r.Sample.Values)
-		}
+		s.noteLimits(&r.Sample.Values)
 		if r.Ended && !s.Ended {
 			l.writeSummary(n, s, r.Sample, t, p.toUS)
-			s.Life = nil
+			s.Life = rollup{}
 			n.ended++
 		}
 		s.Ended = r.Ended

@@ -21,8 +21,6 @@ const (
 // maxEnded is how many ended workloads a node holds for its roll-ups, beyond one for each that lives.
 const maxEnded = 5000
 
-var limitFields = []schema.Field{schema.CPUAllocCores, schema.CPULimitCores, schema.MemAllocBytes, schema.MemLimitBytes, schema.MemPeakBytes}
-
 // node has its own periods, since its ticks may come days after everyone else's.
 type node struct {
 	Name     string         `msgpack:"name"`
@@ -51,17 +49,11 @@ type seriesKey struct {
 	incarnation int64
 }
 
-type series struct {
-	Workload schema.Workload `msgpack:"workload"`
-	Limits   schema.Values   `msgpack:"limits"`
-	Usage    [levels]*usage  `msgpack:"usage"`
-	// Life is all of its windows that have been written.
-	Life    *usage `msgpack:"life"`
-	Written bool   `msgpack:"written"`
-	Ended   bool   `msgpack:"ended"`
-}
-
-func (n *node) find(w *schema.Workload) *series {
+// find returns a workload's series. Ticks mostly list theirs in one order, so the one that followed last time is tried first.
+func (n *node) find(w *schema.Workload, after *series) *series {
+	if s := after.next; s != nil && s.Workload.Incarnation == w.Incarnation && s.Workload.ID == w.ID {
+		return s
+	}
 	if n.byKey == nil {
 		n.byKey, n.ended = make(map[seriesKey]*series, len(n.Series)), 0
 		for _, s := range n.Series {
@@ -76,6 +68,7 @@ func (n *node) find(w *schema.Workload) *series {
 		s = &series{Workload: *w}
 		n.byKey[key], n.Series = s, append(n.Series, s)
 	}
+	after.next = s
 	return s
 }
 
@@ -116,47 +109,43 @@ func (l *Machine) flush(n *node, upTo level) {
 	}
 	if upTo == days {
 		n.Series, n.byKey = slices.DeleteFunc(n.Series, func(s *series) bool { return s.Ended }), nil
+		n.Own.next = nil
+		for _, s := range n.Series {
+			s.next = nil
+		}
 	}
 }
 
+// flushSeries writes one period of a series, and adds it to the next. The node's own record is written even if it is empty.
 func (l *Machine) flushSeries(n *node, s *series, at level) {
-	u := s.Usage[at]
-	if u == nil {
+	u, spread := s.Window, (*sketches)(nil)
+	switch at {
+	case windows:
+		s.Window = usage{}
+	case hours:
+		u, spread = l.unpack(s.Hour.Usage), &s.Hour.sketches
+	case days:
+		u, spread = l.unpack(s.Day.Usage), &s.Day.sketches
+	}
+	if u.isEmpty() && s != &n.Own {
 		return
 	}
-	l.writePeriod(n, s, at)
-	s.Usage[at], s.Written = nil, true
-	if at == windows && s != &n.Own && !s.Ended {
-		ensure(&s.Life).merge(u)
+	if u.isEmpty() {
+		u.cover(n.Open[at].StartUS, n.Open[at].StartUS)
 	}
-	if at < days {
-		ensure(&s.Usage[at+1]).merge(u)
-	}
-}
-
-func ensure(u **usage) *usage {
-	if *u == nil {
-		*u = new(usage)
-	}
-	return *u
-}
-
-// charge adds a piece of a reading to a series' open window.
-func (s *series) charge(p *piece, r *history.Reading) {
-	before, through := p.share(r)
-	if before == through {
-		return
-	}
-	u := ensure(&s.Usage[windows])
-	u.add(p, r, before, through)
-
-	values := &r.Sample.Values
-	if used, known := values.Get(schema.MemUsageBytes); known {
-		u.Peak.Add(used, 0)
-	}
-	// The kernel's peak is of the whole life. It belongs to this window if it has just risen.
-	before, known := s.Limits.Get(schema.MemPeakBytes)
-	if peak := values.OrZero(schema.MemPeakBytes); through == 1 && peak > before && (known || r.Rise.Has(schema.CPUUsageUS)) {
-		u.Peak.Add(peak, 0)
+	l.writePeriod(n, s, at, &u, spread)
+	switch s.Written = true; at {
+	case windows:
+		l.addTo(&s.Hour.Usage, &u)
+	case hours:
+		l.addTo(&s.Day.Usage, &u)
+		if s.Day.merge(spread); s != &n.Own && !s.Ended {
+			u.Rise = rises{} // a summary has the kernel's own counters
+			l.addTo(&s.Life.Usage, &u)
+			s.Life.merge(spread)
+		}
+		s.Hour = rollup{}
+	case days:
+		s.Day = rollup{}
 	}
 }

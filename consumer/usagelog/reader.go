@@ -35,6 +35,8 @@ type Reader struct {
 	// Wants says whether records are needed. It is also asked about several at once,
 	// with a head that spans them all. If it is nil, all are.
 	Wants func(Head) bool
+	// Sketches has them decoded.
+	Sketches bool
 	// Take is lent each record. Its error marks the line as damaged.
 	Take    func(*Record) error
 	Damaged func(Damage)
@@ -58,7 +60,7 @@ func (r *Reader) Read(ctx context.Context, stored Stored) error {
 		stored.Path, stored.Compressed = stored.Path+CompressedSuffix, true
 		file, err = os.Open(stored.Path)
 	}
-	r.file, r.line = stored, 0
+	r.file, r.line, r.decoder.wantsSketches = stored, 0, r.Sketches
 	if err != nil {
 		r.Damaged(Damage{Path: stored.Path, Err: errors.Unwrap(err)})
 		return nil

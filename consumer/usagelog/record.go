@@ -3,15 +3,18 @@ package usagelog
 import (
 	"encoding/base64"
 	"errors"
-	"math"
 	"strconv"
 
 	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // FormatVersion is in every record, as "v".
 const FormatVersion = 1
+
+// meterDigits is how many are kept of a figure that nobody sums.
+const meterDigits = 5
 
 // sendFrom is the size at which lines go to the sink before the tick is over.
 const sendFrom = 256 << 10
@@ -20,35 +23,6 @@ var (
 	kindOf      = [levels]Kind{Window, Hour, Day}
 	percentiles = []int{50, 75, 90, 95, 99}
 )
-
-// line builds JSON objects, one after the other.
-type line []byte
-
-func (b *line) key(parts ...string) {
-	*b = append(*b, ',', '"')
-	for _, part := range parts {
-		*b = append(*b, part...)
-	}
-	*b = append(*b, '"', ':')
-}
-
-func (b *line) text(key, value string) {
-	if value != "" {
-		b.key(key)
-		*b = schema.AppendJSONString(*b, value)
-	}
-}
-
-// number keeps whole numbers exact, and nine digits of the others.
-func (b *line) number(value float64, key ...string) {
-	if b.key(key...); value == math.Trunc(value) || value >= 1e9 {
-		*b = strconv.AppendFloat(*b, value, 'f', 0, 64)
-	} else {
-		*b = strconv.AppendFloat(*b, value, 'g', 9, 64)
-	}
-}
-
-func (b *line) end() { *b = append(*b, '}', '\n') }
 
 // begin starts a record for the file of the day that a time lies in.
 func (l *Machine) begin(kind Kind, us int64) *line {
@@ -88,8 +62,8 @@ func (l *Machine) writeMessages(t *history.Tick) {
 	}
 }
 
-func (l *Machine) writePeriod(n *node, s *series, at level) {
-	open, u := n.Open[at], s.Usage[at]
+func (l *Machine) writePeriod(n *node, s *series, at level, u *usage, spread *sketches) {
+	open := n.Open[at]
 	b := l.begin(kindOf[at], open.StartUS)
 	b.text("type", string(kindOf[at]))
 	head := Head{StartUS: open.StartUS, EndUS: open.EndUS, DayBatch: n.Open[days].Batch}
@@ -100,11 +74,13 @@ func (l *Machine) writePeriod(n *node, s *series, at level) {
 	b.who(n, s)
 	b.number(float64(u.FirstUS), "first_us")
 	b.number(float64(u.LastUS), "last_us")
-	b.counters(&u.Rise)
+	for slot, rise := range u.Rise.all() {
+		b.number(float64(rise), counters[slot].String())
+	}
 	b.usage(s, u)
-	if at > windows {
-		b.sketch(schema.CPUCores, &u.CPU)
-		b.sketch(schema.MemWorkingSetBytes, &u.Memory)
+	if spread != nil {
+		b.sketch(schema.CPUCores, &u.CPU, &spread.CPU)
+		b.sketch(schema.MemWorkingSetBytes, &u.Memory, &spread.Memory)
 	}
 	b.end()
 }
@@ -119,10 +95,10 @@ func (l *Machine) writeRename(n *node, s *series, nowUS int64) {
 
 // writeSummary has the kernel's counters of a whole life, and the meters of the part that the log saw.
 func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *history.Tick, nowUS int64) {
-	life := ensure(&s.Life)
-	if open := s.Usage[windows]; open != nil {
-		life.merge(open)
-	}
+	life, hour := l.unpack(s.Life.Usage), l.unpack(s.Hour.Usage)
+	life.merge(&hour)
+	life.merge(&s.Window)
+	s.Life.merge(&s.Hour.sketches)
 	if peak, known := last.Values.Get(schema.MemPeakBytes); known {
 		life.Peak.Add(peak, 0)
 	}
@@ -147,9 +123,9 @@ func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *hist
 	b.key("final")
 	*b = strconv.AppendBool(*b, last.Final)
 	b.counters(&last.Values)
-	b.usage(s, life)
-	b.percentiles(schema.CPUCores, &life.CPU)
-	b.percentiles(schema.MemWorkingSetBytes, &life.Memory)
+	b.usage(s, &life)
+	b.percentiles(schema.CPUCores, &life.CPU, &s.Life.CPU)
+	b.percentiles(schema.MemWorkingSetBytes, &life.Memory, &s.Life.Memory)
 	b.end()
 }
 
@@ -193,18 +169,25 @@ func (b *line) usage(s *series, u *usage) {
 	if u.Memory.Used.Count > 0 {
 		b.number(u.Memory.Used.Integral(), "mem_byte_seconds")
 	}
-	if allocated, known := u.CPU.Allocated.Value(); known {
-		b.number(allocated, "cpu_alloc_core_seconds")
-	}
-	if allocated, known := u.Memory.Allocated.Value(); known {
-		b.number(allocated, "mem_alloc_byte_seconds")
-	}
+	b.allocated(&u.CPU, CPUAllocCoreSeconds, CPUUnallocCoreSeconds)
+	b.allocated(&u.Memory, MemAllocByteSeconds, MemUnallocByteSeconds)
 	if peak, known := u.Peak.Value(); known {
-		b.number(peak, schema.MemPeakBytes.String())
+		b.number(peak, MemPeakBytes.String())
 	}
-	for field, value := range s.Limits.All() {
-		if field != schema.MemPeakBytes {
-			b.number(value, field.String())
+	if peak, known := u.WorkingPeak.Value(); known && peak > u.Memory.Used.Max.Highest {
+		b.number(peak, MemWorkingSetPeak.String())
+	}
+	for i, field := range limitFields {
+		if limit := s.Limits[i]; limit.Known {
+			b.number(limit.Value, field.String())
+		}
+	}
+}
+
+func (b *line) allocated(r *resource, alloc, unalloc Figure) {
+	if allocated, known := r.Allocated.Value(); known {
+		if b.number(allocated, alloc.String()); r.Unallocated > 0 {
+			b.number(r.Unallocated, unalloc.String())
 		}
 	}
 }
@@ -215,26 +198,26 @@ func (b *line) meters(of schema.Field, r *resource) {
 		return
 	}
 	b.number(float64(used.Count), name, "_count")
-	b.number(used.Min.Lowest, name, "_min")
-	b.number(used.Max.Highest, name, "_max")
+	b.digits(meterDigits, used.Min.Lowest, name, "_min")
+	b.digits(meterDigits, used.Max.Highest, name, "_max")
 	if average, known := used.Value(); known {
 		deviation, _ := used.Deviation.Value()
-		b.number(average, name, "_avg")
-		b.number(deviation, name, "_stddev")
+		b.digits(meterDigits, average, name, "_avg")
+		b.digits(meterDigits, deviation, name, "_stddev")
 	}
 }
 
-func (b *line) percentiles(of schema.Field, r *resource) {
+func (b *line) percentiles(of schema.Field, r *resource, q *meter.Quantiles) {
 	for _, percentile := range percentiles {
-		if value, known := r.Quantiles.At(float64(percentile) / 100); known {
-			b.number(min(max(value, r.Used.Min.Lowest), r.Used.Max.Highest), of.String(), "_p", strconv.Itoa(percentile))
+		if value, known := q.At(float64(percentile) / 100); known {
+			b.digits(meterDigits, min(max(value, r.Used.Min.Lowest), r.Used.Max.Highest), of.String(), "_p", strconv.Itoa(percentile))
 		}
 	}
 }
 
-func (b *line) sketch(of schema.Field, r *resource) {
+func (b *line) sketch(of schema.Field, r *resource, q *meter.Quantiles) {
 	if _, known := r.Used.Value(); known {
-		data, _ := r.Quantiles.MarshalBinary() // it has no way to fail
+		data, _ := q.MarshalBinary() // it has no way to fail
 		b.key(of.String(), "_sketch")
 		*b = append(base64.StdEncoding.AppendEncode(append(*b, '"'), data), '"')
 	}

@@ -11,43 +11,59 @@ import (
 
 // usage is what a workload or a node used over some time. Any two add up.
 type usage struct {
-	FirstUS int64 `msgpack:"first_us"`
-	LastUS  int64 `msgpack:"last_us"`
+	FirstUS, LastUS int64
 	// Unobserved is the part of Seconds in which no publisher ran.
-	Seconds    float64       `msgpack:"seconds"`
-	Unobserved float64       `msgpack:"unobserved"`
-	Rise       schema.Values `msgpack:"rise"`
-	CPU        resource      `msgpack:"cpu"`
-	Memory     resource      `msgpack:"memory"`
-	Peak       meter.Max     `msgpack:"peak"`
+	Seconds, Unobserved float64
+	Rise                rises
+	CPU, Memory         resource
+	// Peak is the highest usage, and WorkingPeak the highest working set, that the kernel's peak shows.
+	Peak, WorkingPeak meter.Max
 }
 
 type resource struct {
-	Used      meter.Summary   `msgpack:"used"`
-	Quantiles meter.Quantiles `msgpack:"quantiles"`
-	Allocated meter.Integral  `msgpack:"allocated"`
+	Used      meter.Summary
+	Allocated meter.Integral
+	// Unallocated is the part of what was used for which there was no allocation, in unit-seconds.
+	Unallocated float64
+}
+
+// sketches are of hours and longer, so they are kept apart from each window's usage.
+type sketches struct {
+	CPU    meter.Quantiles `msgpack:"cpu"`
+	Memory meter.Quantiles `msgpack:"memory"`
+}
+
+func (s *sketches) merge(other *sketches) {
+	s.CPU.Merge(&other.CPU)
+	s.Memory.Merge(&other.Memory)
 }
 
 func (r *resource) merge(other *resource) {
 	r.Used.Merge(&other.Used)
-	r.Quantiles.Merge(&other.Quantiles)
 	r.Allocated.Merge(&other.Allocated)
+	r.Unallocated += other.Unallocated
 }
 
+func (u *usage) isEmpty() bool { return u.LastUS == 0 }
+
 func (u *usage) merge(other *usage) {
+	if other.isEmpty() {
+		return
+	}
 	u.cover(other.FirstUS, other.LastUS)
 	u.Seconds += other.Seconds
 	u.Unobserved += other.Unobserved
-	for field, rise := range other.Rise.All() {
-		u.Rise.Add(field, rise)
+	for slot, rise := range other.Rise.all() {
+		u.Rise.add(slot, rise)
 	}
 	u.CPU.merge(&other.CPU)
 	u.Memory.merge(&other.Memory)
 	u.Peak.Merge(&other.Peak)
+	u.WorkingPeak.Merge(&other.WorkingPeak)
 }
 
 func (u *usage) cover(firstUS, lastUS int64) {
-	if u.LastUS == 0 || firstUS < u.FirstUS {
+	if u.isEmpty() || firstUS < u.FirstUS {
 		u.FirstUS = firstUS
 	}
 	u.LastUS = max(u.LastUS, lastUS)
@@ -91,13 +107,15 @@ func (p *piece) share(r *history.Reading) (before, through float64) {
 }
 
 // add charges a piece's share of a reading. Rounding the running total keeps the shares whole and their sum exact.
-func (u *usage) add(p *piece, r *history.Reading, before, through float64) {
+func (u *usage) add(p *piece, r *history.Reading, before, through float64, hour *sketches) {
 	t, values := p.tick, &r.Sample.Values
 	born, died := p.life(r)
 	wall := func(part float64) int64 { return p.fromUS + int64(math.Round(part*float64(p.toUS-p.fromUS))) }
 	u.cover(wall(max(born, p.begin)), wall(min(died, p.end)))
-	for field, rise := range r.Rise.All() {
-		u.Rise.Add(field, math.Round(rise*through)-math.Round(rise*before))
+	for slot, field := range counters {
+		if rise, known := r.Rise.Get(field); known {
+			u.Rise.add(slot, int64(math.RoundToEven(rise*through)-math.RoundToEven(rise*before)))
+		}
 	}
 
 	span := time.Duration(float64(meter.Lived(t, r)) * (through - before))
@@ -113,16 +131,18 @@ func (u *usage) add(p *piece, r *history.Reading, before, through float64) {
 		u.Peak.Merge(&meter.Max{Highest: memory, Known: hasMemory})
 	}
 	cores, _, hasCores := meter.Level(t, r, schema.CPUCores)
-	u.CPU.add(cores, hasCores, values, cpuAllocation, span)
-	u.Memory.add(memory, hasMemory, values, memoryAllocation, span)
+	u.CPU.add(cores, hasCores, values, cpuAllocation, span, &hour.CPU)
+	u.Memory.add(memory, hasMemory, values, memoryAllocation, span, &hour.Memory)
 }
 
-func (r *resource) add(used float64, known bool, values *schema.Values, allocation schema.Field, span time.Duration) {
+func (r *resource) add(used float64, known bool, values *schema.Values, allocation schema.Field, span time.Duration, hour *meter.Quantiles) {
 	if known {
 		r.Used.Add(used, span)
-		r.Quantiles.Add(used, span)
+		hour.Add(used, span)
 	}
 	if allocated, set := values.Get(allocation); set {
 		r.Allocated.Add(allocated, span)
+	} else if known {
+		r.Unallocated += used * span.Seconds()
 	}
 }

@@ -1,0 +1,44 @@
+package usagelog
+
+import (
+	"math"
+	"strconv"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// line builds JSON objects, one after the other.
+type line []byte
+
+func (b *line) key(parts ...string) {
+	*b = append(*b, ',', '"')
+	for _, part := range parts {
+		*b = append(*b, part...)
+	}
+	*b = append(*b, '"', ':')
+}
+
+func (b *line) text(key, value string) {
+	if value != "" {
+		b.key(key)
+		*b = schema.AppendJSONString(*b, value)
+	}
+}
+
+// number keeps whole numbers exact, and nine digits of the others.
+func (b *line) number(value float64, key ...string) {
+	b.digits(9, value, key...)
+}
+
+func (b *line) digits(kept int, value float64, key ...string) {
+	switch b.key(key...); {
+	case value >= 1<<63:
+		*b = strconv.AppendFloat(*b, value, 'f', 0, 64)
+	case value == math.Trunc(value) || value >= math.Pow10(kept):
+		*b = strconv.AppendInt(*b, int64(math.Round(value)), 10)
+	default:
+		*b = strconv.AppendFloat(*b, value, 'g', kept, 64)
+	}
+}
+
+func (b *line) end() { *b = append(*b, '}', '\n') }
