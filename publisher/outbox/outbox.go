@@ -48,13 +48,16 @@ type Outbox struct {
 	// failing is set from a failed attempt to the next confirmation.
 	failing atomic.Bool
 
-	// storeMu is held through disk I/O, and so never by Put. It is taken before mu.
+	// spillMu is held while fresh ticks are written. Only Close waits for it, so a slow disk holds up no sending.
+	spillMu sync.Mutex
+	// storeMu is held through other disk I/O, and so never by Put. It is taken after spillMu and before mu.
 	storeMu sync.Mutex
 	store   *store
 
 	mu      sync.Mutex
 	fresh   []*tick // all newer than the store's
 	spare   *tick
+	writing *tick // is being spilled, so it cannot be the spare
 	lastID  uint64
 	spill   *time.Timer
 	spillAt time.Time
@@ -79,7 +82,7 @@ func Open(config Config) *Outbox {
 	o := &Outbox{config: config, wake: make(chan struct{}, 1), idle: make(chan struct{}, 1)}
 	o.store = openStore(config.Dir, config.LimitBytes, &o.counts)
 	o.lastID = o.store.lastID()
-	o.spill = time.AfterFunc(time.Hour, o.spillFresh)
+	o.spill = time.AfterFunc(time.Hour, o.spillUnlessBusy)
 	o.spill.Stop()
 	ctx, stop := context.WithCancel(context.Background())
 	o.stop = stop
@@ -147,9 +150,11 @@ func (o *Outbox) Close() {
 		}
 	}
 	o.stop()
-	o.spill.Stop()
+	o.spillMu.Lock()
+	defer o.spillMu.Unlock()
 	o.spillFresh()
 	o.sending.Wait()
+	o.spill.Stop()
 }
 
 func (o *Outbox) oldestFresh() *tick {
@@ -165,24 +170,13 @@ func (o *Outbox) oldestFresh() *tick {
 func (o *Outbox) dropFresh(reuse bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if reuse {
+	if reuse && o.fresh[0] != o.writing {
 		o.spare = o.fresh[0]
 	}
 	if o.fresh = slices.Delete(o.fresh, 0, 1); len(o.fresh) == 0 {
 		o.spillAt = time.Time{}
 		o.spill.Stop()
 	}
-}
-
-func (o *Outbox) spillFresh() {
-	o.storeMu.Lock()
-	defer o.storeMu.Unlock()
-	o.store.retrySaves()
-	for t := o.oldestFresh(); t != nil; t = o.oldestFresh() {
-		o.store.append(t)
-		o.dropFresh(false) // it may be on its way to the broker
-	}
-	o.store.thin()
 }
 
 // oldest returns the next tick to send, or nil.

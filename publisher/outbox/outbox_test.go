@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -285,5 +286,24 @@ func TestDiskThatTakesNothingStopsNothing(t *testing.T) {
 	server.Restart()
 	if n.expectAll(t, server.URL); box.Stats().DiskErrors == 0 {
 		t.Error("the failed writes are not counted")
+	}
+}
+
+func TestDiskThatHangsHoldsUpNoSending(t *testing.T) {
+	server, dir, n := brokertest.Start(t), t.TempDir(), newNode()
+	server.Stop()
+	box, hung, release := open(t, server.URL, dir, 1<<30), make(chan struct{}), make(chan struct{})
+	box.HangDisk(hung, release)
+	free := sync.OnceFunc(func() { close(release) })
+	defer free()
+	n.put(box, 5)
+	<-hung
+	server.Restart()
+	n.put(box, 5)
+	n.expectAll(t, server.URL)
+	lab.Eventually(t, "the confirmations", func() bool { return box.Stats().Confirmed == 10 })
+	free()
+	if box.Close(); len(files(dir)) > 0 {
+		t.Errorf("confirmed ticks are left on disk: %v", files(dir))
 	}
 }

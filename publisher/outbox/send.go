@@ -33,7 +33,7 @@ func (o *Outbox) send(ctx context.Context) {
 		}
 		o.failing.Store(true)
 		signal(o.idle)
-		o.spillFresh()
+		o.spillSoon()
 		if errors.Is(err, errDisconnected) { // the connection says so itself
 			if bus.AwaitConnected(ctx, o.config.Conn) == nil {
 				continue

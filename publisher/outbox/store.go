@@ -57,7 +57,10 @@ type store struct {
 	entries       []entry
 	bytes, memory int64
 	counts        *counts
-	warned        map[string]time.Time
+	writeFile     func(path string, data []byte) error
+
+	warnMu sync.Mutex
+	warned map[string]time.Time
 }
 
 type entry struct {
@@ -72,6 +75,12 @@ func (e *entry) ticks() uint64 { return e.id - e.first + 1 }
 
 func openStore(dir string, limit int64, counts *counts) *store {
 	s := &store{dir: dir, limit: limit, counts: counts, warned: map[string]time.Time{}}
+	s.writeFile = func(path string, data []byte) error {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return err
+		}
+		return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir))
+	}
 	files, _ := os.ReadDir(dir)
 	var found []entry
 	for _, file := range files {
@@ -110,8 +119,7 @@ func (s *store) path(e *entry) string {
 
 func inBlocks(size int64) int64 { return (size + blockBytes - 1) / blockBytes * blockBytes }
 
-func (s *store) append(t *tick) { s.insert(len(s.entries), s.write(t)) }
-
+// write touches no entry, so it needs no lock.
 func (s *store) write(t *tick) entry {
 	packed, _ := msgpack.Marshal(t) // a struct of strings and numbers cannot fail
 	e := entry{first: t.first, id: t.id, data: compressor().EncodeAll(packed, []byte(magic))}
@@ -122,11 +130,7 @@ func (s *store) write(t *tick) entry {
 
 // save moves an entry from memory to disk, if the disk will have it.
 func (s *store) save(e *entry) bool {
-	err := os.MkdirAll(s.dir, 0o700)
-	if err == nil {
-		err = renameio.WriteFile(s.path(e), e.data, 0o600, renameio.WithTempDir(s.dir))
-	}
-	if err != nil {
+	if err := s.writeFile(s.path(e), e.data); err != nil {
 		s.counts.diskErrors.Add(1)
 		s.warn("cannot write the outbox, so it is kept in memory", err)
 		e.data = bytes.Clone(e.data)
@@ -154,10 +158,14 @@ func (s *store) insert(at int, e entry) {
 }
 
 func (s *store) removeAt(at int) {
-	if e := &s.entries[at]; e.data == nil {
+	s.discard(&s.entries[at])
+	s.forgetAt(at)
+}
+
+func (s *store) discard(e *entry) {
+	if e.data == nil {
 		_ = os.Remove(s.path(e)) // if it stays, it is sent again after a restart, and consumers drop it
 	}
-	s.forgetAt(at)
 }
 
 func (s *store) forgetAt(at int) {
@@ -219,6 +227,8 @@ func (s *store) load(e *entry) (*tick, error) {
 
 // warn says each thing at most once in ten minutes.
 func (s *store) warn(message string, err error) {
+	s.warnMu.Lock()
+	defer s.warnMu.Unlock()
 	if last, said := s.warned[message]; said && time.Since(last) < 10*time.Minute {
 		return
 	}

@@ -1,0 +1,14 @@
+package outbox
+
+// HangDisk makes each write of a tick say so on hung, and wait until release is closed.
+func (o *Outbox) HangDisk(hung chan<- struct{}, release <-chan struct{}) {
+	write := o.store.writeFile
+	o.store.writeFile = func(path string, data []byte) error {
+		select {
+		case hung <- struct{}{}:
+		case <-release:
+		}
+		<-release
+		return write(path, data)
+	}
+}
