@@ -120,7 +120,8 @@ func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
 	n.stop()
 	afterLastTick := machineBusyUS()
 	stream := s.read()[n.name]
-	log.awaitOutput(stream.lastTick.Truncate(time.Second).Add(-time.Microsecond))
+	// The last tick's window is written when it is full, or the node is silent.
+	log.awaitOutput(stream.lastTick.Add(-time.Microsecond).Truncate(time.Second).Add(-time.Microsecond))
 	log.stop()
 
 	reported := reportedCPU(t, log.path)
