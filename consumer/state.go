@@ -12,30 +12,28 @@ import (
 
 const feedVersion = 1
 
-type versioned struct {
-	Version int    `msgpack:"version"`
-	State   []byte `msgpack:"state"`
+type versioned[State any] struct {
+	Version int   `msgpack:"version"`
+	State   State `msgpack:"state"`
 }
 
 // MarshalState returns state as msgpack, under a version. It is for [Machine.Save].
 func MarshalState[State any](version int, state *State) ([]byte, error) {
-	data, err := msgpack.Marshal(state)
-	if err != nil {
-		return nil, err
-	}
-	return msgpack.Marshal(versioned{version, data})
+	return msgpack.Marshal(versioned[*State]{version, state})
 }
 
 // UnmarshalState reads what [MarshalState] wrote, and refuses any other version.
 func UnmarshalState[State any](data []byte, version int, state *State) error {
-	var saved versioned
+	var saved struct {
+		Version int `msgpack:"version"`
+	}
 	if err := msgpack.Unmarshal(data, &saved); err != nil {
 		return err
 	}
 	if saved.Version != version {
 		return fmt.Errorf("the state has version %d, and this program reads version %d", saved.Version, version)
 	}
-	return msgpack.Unmarshal(saved.State, state)
+	return msgpack.Unmarshal(data, &versioned[*State]{State: state})
 }
 
 type feedState struct {

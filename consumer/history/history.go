@@ -86,13 +86,13 @@ func (h *History) Expire(now time.Time) {
 	h.recount()
 }
 
-// MarshalMsgpack writes the baselines. Whoever stores them gives the version.
-func (h *History) MarshalMsgpack() ([]byte, error) { return msgpack.Marshal(h.nodes) }
+// EncodeMsgpack writes the baselines. Whoever stores them gives the version.
+func (h *History) EncodeMsgpack(e *msgpack.Encoder) error { return e.Encode(h.nodes) }
 
-// UnmarshalMsgpack reads what MarshalMsgpack wrote.
-func (h *History) UnmarshalMsgpack(data []byte) error {
+// DecodeMsgpack reads what EncodeMsgpack wrote.
+func (h *History) DecodeMsgpack(d *msgpack.Decoder) error {
 	defer h.recount()
-	return msgpack.Unmarshal(data, &h.nodes)
+	return d.Decode(&h.nodes)
 }
 
 // placement is how a tick stands to the node's previous one.

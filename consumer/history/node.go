@@ -21,7 +21,7 @@ type node struct {
 	Interval time.Duration `msgpack:"interval"`
 	WallUS   int64         `msgpack:"wall_us"`
 	UptimeUS int64         `msgpack:"uptime_us"`
-	Counters counters      `msgpack:"counters"`
+	Own      series        `msgpack:"own"`
 	// Series is in order of appearance, so that replays give readings in one order.
 	Series []*series `msgpack:"series"`
 
@@ -35,14 +35,6 @@ type seriesKey struct {
 
 func keyOf(m *schema.Message) seriesKey { return seriesKey{m.ID, m.Incarnation} }
 
-type series struct {
-	Sample   schema.Message `msgpack:"sample"`
-	Counters counters       `msgpack:"counters"`
-	Ended    bool           `msgpack:"ended,omitempty"`
-
-	reading int // while a tick is applied: one more than its index in Tick.Series
-}
-
 func (n *node) apply(t *Tick, place placement) {
 	beat := t.Heartbeat
 	t.Series, t.Node = t.Series[:0], Reading{First: place == unrelated}
@@ -50,13 +42,13 @@ func (n *node) apply(t *Tick, place placement) {
 	if place != follows {
 		n.sweep(t)
 		n.Series, n.byKey, n.UptimeUS = nil, nil, 0
-		n.Counters = counters{FromZero: t.Rebooted}
+		n.Own = series{FromZero: t.Rebooted}
 	}
 	if place != unrelated {
 		t.Span = time.Duration(beat.UptimeUS-n.UptimeUS) * time.Microsecond
 	}
 	n.index()
-	n.Counters.read(beat, &t.Node)
+	n.Own.read(beat, &t.Node)
 	for _, m := range t.Messages {
 		if m.ID != "" {
 			n.read(t, m, place)
@@ -81,7 +73,7 @@ func (n *node) read(t *Tick, m *schema.Message, place placement) {
 	if !known {
 		s = new(series)
 		if place == rebooted || place == follows && n.startedSinceLastTick(t, m) {
-			s.Counters = counters{FromZero: true, StartUS: min(m.StartUptimeUS, m.UptimeUS)}
+			s.FromZero, s.StartUS = true, min(m.StartUptimeUS, m.UptimeUS)
 		}
 		n.byKey[keyOf(m)] = s
 		n.Series = append(n.Series, s)
@@ -91,9 +83,9 @@ func (n *node) read(t *Tick, m *schema.Message, place placement) {
 		s.reading = len(t.Series)
 	}
 	reading := &t.Series[s.reading-1]
-	s.Counters.read(m, reading)
+	s.read(m, reading)
 	reading.Ended = reading.Ended || m.Event == schema.EventExit
-	s.Sample, s.Ended = *m, reading.Ended
+	s.Ended = reading.Ended
 }
 
 // startedSinceLastTick allows for a new publisher, which dates a container by
