@@ -12,9 +12,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 )
 
 // Flags says where a daemon serves its health.
@@ -24,24 +21,22 @@ type Flags struct {
 
 // Monitor gathers what the parts of a daemon say of themselves. A nil Monitor ignores them.
 type Monitor struct {
-	registry *prometheus.Registry
-
-	mu     sync.Mutex
-	checks []func() error
-	pulses []func() error
+	mu      sync.Mutex
+	metrics []metric
+	checks  []func() error
+	pulses  []func() error
 }
 
 // Start serves the daemon's health, and feeds systemd's watchdog, until the context ends.
 func (f Flags) Start(ctx context.Context) (*Monitor, error) {
-	m := &Monitor{registry: prometheus.NewRegistry()}
+	m := new(Monitor)
 	if f.Health != "" {
 		listener, err := net.Listen("tcp", f.Health)
 		if err != nil {
 			return nil, fmt.Errorf("--health: %w", err)
 		}
-		m.registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		routes := http.NewServeMux()
-		routes.Handle("GET /metrics", promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{}))
+		routes.HandleFunc("GET /metrics", m.serveMetrics)
 		routes.HandleFunc("GET /healthz", m.serveHealth)
 		server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 		go func() { _ = server.Serve(listener) }()
@@ -57,31 +52,6 @@ func (f Flags) Start(ctx context.Context) (*Monitor, error) {
 func (m *Monitor) Ready() {
 	if m != nil {
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyReady)
-	}
-}
-
-// Label tells apart metrics of one name.
-type Label struct{ Name, Value string }
-
-func options(name, help string, labels []Label) prometheus.Opts {
-	opts := prometheus.Opts{Namespace: "usagebus", Name: name, Help: help, ConstLabels: prometheus.Labels{}}
-	for _, label := range labels {
-		opts.ConstLabels[label.Name] = label.Value
-	}
-	return opts
-}
-
-// Counter adds the metric usagebus_<name>. read is called from other goroutines.
-func (m *Monitor) Counter(name, help string, read func() float64, labels ...Label) {
-	if m != nil {
-		m.registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts(options(name, help, labels)), read))
-	}
-}
-
-// Gauge is Counter for a figure that can fall.
-func (m *Monitor) Gauge(name, help string, read func() float64, labels ...Label) {
-	if m != nil {
-		m.registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts(options(name, help, labels)), read))
 	}
 }
 
