@@ -6,6 +6,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/usagebus/usagebus/internal/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/lab"
 )
 
@@ -39,4 +40,21 @@ func TestShellWordQuotesAnIPv6Address(t *testing.T) {
 	if got := shellWord("nats://S@[::1]:4222"); got != "'nats://S@[::1]:4222'" {
 		t.Error(got)
 	}
+}
+
+func TestEnvPrintsThePagesSecretBeforeWebStarts(t *testing.T) {
+	dir := t.TempDir()
+	usagebus(t, "broker", "--data-dir", dir, "--listen", "127.0.0.1:0")
+	token := usagebus(t, "env", "--data-dir", dir, "--wait", "1m").WaitFor(`^export USAGEBUS_HTTP_TOKEN=(\w{16,})\n`)[1]
+	usagebus(t, "web", "--data-dir", dir, "--http", "127.0.0.1:0").WaitFor(`http://127\.0\.0\.1:\d+/#token=` + token + `\n`)
+}
+
+func TestEnvPrintsThePagesSecretAloneForABrokerElsewhere(t *testing.T) {
+	dir := t.TempDir()
+	web := usagebus(t, "web", "--data-dir", dir, "--http", "127.0.0.1:0", "--server", brokertest.StartCore(t))
+	token := web.WaitFor(`#token=(\w+)\n`)[1]
+	if env := usagebus(t, "env", "--data-dir", dir, "--wait", "0s"); env.Wait() != 0 || env.Stdout() != "export USAGEBUS_HTTP_TOKEN="+token+"\n" {
+		t.Error(env.Stdout(), env.Stderr())
+	}
+	web.Stop(syscall.SIGTERM)
 }

@@ -2,6 +2,8 @@
 // cAdvisor's and node_exporter's names where the meaning is the same.
 package exposition
 
+//go:generate go test -run TestManualListsEveryName -update
+
 import (
 	"fmt"
 	"math"

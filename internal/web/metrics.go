@@ -16,8 +16,12 @@ import (
 	"github.com/usagebus/usagebus/internal/fleet"
 )
 
-// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
-const maxCatchUp = 5 * time.Second
+const (
+	// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
+	maxCatchUp = 2 * time.Second
+	// maxLag is how far behind they may then still be: the usual time between two scrapes.
+	maxLag = 15 * time.Second
+)
 
 type metrics struct {
 	site     Site
@@ -48,11 +52,15 @@ func (m metrics) awaitCurrent(ctx context.Context) error {
 	defer cancel()
 	for m.site.Connected() {
 		var behind bool
-		if m.site.Fleet.Read(func(view *fleet.View) { behind = view.CatchingUp }); !behind {
+		var newest time.Time
+		if m.site.Fleet.Read(func(view *fleet.View) { behind, newest = view.CatchingUp, view.Time }); !behind {
 			return nil
 		}
 		select {
 		case <-ctx.Done():
+			if time.Since(newest) < maxLag {
+				return nil
+			}
 			return errors.New("still catching up with the stream")
 		case <-time.After(50 * time.Millisecond):
 		}

@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/internal/report"
 	"github.com/usagebus/usagebus/internal/when"
 )
@@ -50,9 +50,6 @@ func (h reports) serveView(w http.ResponseWriter, r *http.Request) {
 	if damage := whole.Err(); damage != nil {
 		view.Damage = damage.Error()
 	}
-	if !usagelog.HasRecords(h.site.LogDir) {
-		view.Notes = append(view.Notes, fmt.Sprintf("The log is read from %s, where `usagebus up` or usagebus-log keeps it. For another folder, give --dir.", h.site.LogDir))
-	}
 	writeJSON(w, &view)
 }
 
@@ -60,7 +57,6 @@ func (h reports) serveCSV(w http.ResponseWriter, r *http.Request) {
 	if whole := h.run(w, r); whole != nil {
 		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
 		w.Header().Set("Content-Disposition", `attachment; filename="usage.csv"`)
-		w.Header().Set("Usage-Damaged-Places", strconv.Itoa(whole.DamageCount))
 		_ = whole.Write(w, report.CSV) // the browser has left
 	}
 }
@@ -94,6 +90,7 @@ func (h reports) query(values url.Values) (q report.Query, err error) {
 			return q, fmt.Errorf("%s is %.40q, and must be a number such as 0.04", name, values.Get(name))
 		}
 	}
+	q.Prices.OfAllocation = values.Get("basis") == string(shares.Allocation)
 	q.Period, err = when.Flags{Since: values.Get("since"), Until: values.Get("until"), TZ: values.Get("tz")}.Period(time.Now())
 	return q, err
 }

@@ -18,7 +18,6 @@ import (
 
 	"github.com/coreos/go-systemd/v22/journal"
 	"github.com/gofrs/flock"
-	"golang.org/x/term"
 
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/listen"
@@ -57,10 +56,11 @@ func (c Config) Listen(dataDir cli.DataDir) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve the page (choose another address with --http): %w", err)
 	}
-	s := &Server{listener: listener, given: c.Token != "", serving: servingLock(dataDir)}
-	if s.token, err = chooseToken(c.Token, dataDir); err != nil {
+	token, dir, err := chooseToken(c.Token, dataDir)
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
+	s := &Server{listener: listener, token: token, given: dir == givenFolder(dataDir), serving: useLock(dir)}
 	_ = s.serving.RLock() // fails only if the secret could not be kept
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	s.address = url.URL{Scheme: "http", Host: net.JoinHostPort(listen.PublicHost(address.IP, secure), port), Path: "/"}
@@ -80,9 +80,9 @@ func (s *Server) Close() {
 func (s *Server) URL() string { return s.address.String() + "#token=" + url.QueryEscape(s.token) }
 
 // Announce prints the address. A service's output is a log that others read, so the
-// secret is left out of the journal, and of any log if whoever started us gave it.
+// secret is left out of the journal, and left out too if whoever started us chose it.
 func (s *Server) Announce(out *os.File) {
-	if s.given && !term.IsTerminal(int(out.Fd())) || isJournal(out) {
+	if s.given || isJournal(out) {
 		fmt.Fprintf(out, "The page is at %s and asks for the secret in USAGEBUS_HTTP_TOKEN (see `usagebus env`)\n", &s.address)
 		return
 	}

@@ -35,7 +35,7 @@ type Site struct {
 // Handler serves the page to all, and what it shows to those who have the token.
 func (s Site) Handler(token string) http.Handler {
 	private := http.NewServeMux()
-	private.Handle("GET /metrics", metrics{s, exposition.New(s.Fleet)})
+	private.Handle("GET /metrics", metrics{s, exposition.New(s.Fleet, s.Tenants != nil)})
 	private.Handle("GET /api/status", viewHandler(s, func(*fleet.View, query) (struct{}, error) { return struct{}{}, nil }))
 	private.Handle("GET /api/shares", viewHandler(s, showShares))
 	private.Handle("GET /api/nodes", viewHandler(s, showNodes))

@@ -1,6 +1,7 @@
 package web
 
 import (
+	"cmp"
 	"crypto/subtle"
 	"fmt"
 	"log/slog"
@@ -19,20 +20,26 @@ import (
 // bearerSyntax is RFC 6750's, which also needs no quoting in a shell.
 var bearerSyntax = regexp.MustCompile(`^[\w.~+/-]+=*$`)
 
-func folder(dataDir cli.DataDir) string { return filepath.Join(dataDir.DataDir, "web") }
+// The data folder's own secret is for good. One that a server was given counts while that server runs.
+func ownFolder(dataDir cli.DataDir) string   { return filepath.Join(dataDir.DataDir, "web") }
+func givenFolder(dataDir cli.DataDir) string { return filepath.Join(ownFolder(dataDir), "given") }
 
-// Token returns the secret that the web servers of a data folder ask for.
+// Token returns the secret that a data folder's web server asks for.
 func Token(dataDir cli.DataDir) (string, error) {
-	token, err := secret.Read(folder(dataDir))
-	if err != nil {
-		return "", err
+	if inUse(givenFolder(dataDir)) {
+		return readToken(givenFolder(dataDir))
 	}
-	return token, checkToken(token, secret.File(folder(dataDir)))
+	return readToken(ownFolder(dataDir))
 }
 
-// EnsureToken is Token, but makes the secret if there is none.
+// Serving reports whether a web server is running in a data folder.
+func Serving(dataDir cli.DataDir) bool {
+	return inUse(ownFolder(dataDir)) || inUse(givenFolder(dataDir))
+}
+
+// EnsureToken returns the data folder's own secret, which it makes if there is none.
 func EnsureToken(dataDir cli.DataDir) (string, error) {
-	dir := folder(dataDir)
+	dir := ownFolder(dataDir)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -44,31 +51,35 @@ func EnsureToken(dataDir cli.DataDir) (string, error) {
 	if _, err := secret.Ensure(dir); err != nil {
 		return "", err
 	}
-	return Token(dataDir)
+	return readToken(dir)
 }
 
-// chooseToken returns the secret that was given, or else the data folder's.
-func chooseToken(given string, dataDir cli.DataDir) (string, error) {
-	if given = strings.TrimSpace(given); given == "" {
-		token, err := EnsureToken(dataDir)
-		if err != nil {
-			return "", fmt.Errorf("cannot keep the page's secret (choose another --data-dir, or set USAGEBUS_HTTP_TOKEN): %w", err)
+// chooseToken returns the secret that was given, or else the data folder's, and the folder that it is kept in.
+func chooseToken(given string, dataDir cli.DataDir) (token, dir string, err error) {
+	given = strings.TrimSpace(given)
+	// A shell that has evaluated `usagebus env` gives the folder's own.
+	if own, _ := readToken(ownFolder(dataDir)); given == "" || given == own {
+		if token, err = EnsureToken(dataDir); err == nil || own != "" {
+			return cmp.Or(token, own), ownFolder(dataDir), nil
 		}
-		return token, nil
+		return "", "", fmt.Errorf("cannot keep the page's secret (choose another --data-dir, or set USAGEBUS_HTTP_TOKEN): %w", err)
 	}
 	if err := checkToken(given, "--http-token"); err != nil {
+		return "", "", err
+	}
+	dir = givenFolder(dataDir)
+	if err := cmp.Or(os.MkdirAll(dir, 0o700), secret.Write(dir, given)); err != nil {
+		slog.Info("cannot keep --http-token in the data folder, so usagebus env will not print it", "error", err)
+	}
+	return given, dir, nil
+}
+
+func readToken(dir string) (string, error) {
+	token, err := secret.Read(dir)
+	if err = cmp.Or(err, checkToken(token, secret.File(dir))); err != nil {
 		return "", err
 	}
-	if kept, _ := Token(dataDir); kept != given {
-		err := os.MkdirAll(folder(dataDir), 0o700)
-		if err == nil {
-			err = secret.Write(folder(dataDir), given)
-		}
-		if err != nil {
-			slog.Warn("cannot keep --http-token in the data folder, so usagebus env will not print it", "error", err)
-		}
-	}
-	return given, nil
+	return token, nil
 }
 
 func checkToken(token, source string) error {
@@ -78,14 +89,11 @@ func checkToken(token, source string) error {
 	return nil
 }
 
-// servingLock is shared by the servers that run in a data folder.
-func servingLock(dataDir cli.DataDir) *flock.Flock {
-	return flock.New(secret.File(folder(dataDir)), flock.SetFlag(os.O_RDONLY))
-}
+// useLock is shared by the running servers that ask for a folder's secret.
+func useLock(dir string) *flock.Flock { return flock.New(secret.File(dir), flock.SetFlag(os.O_RDONLY)) }
 
-// Serving reports whether a web server is running in a data folder.
-func Serving(dataDir cli.DataDir) bool {
-	lock := servingLock(dataDir)
+func inUse(dir string) bool {
+	lock := useLock(dir)
 	defer lock.Close()
 	free, err := lock.TryLock()
 	return err == nil && !free

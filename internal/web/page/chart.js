@@ -17,7 +17,7 @@ import { colour } from './theme.js';
  * @typedef {object} Scale
  * @property {(value: number | null | undefined) => string} format
  * @property {number} least the top of the axis, if no value is higher
- * @property {number[]} [steps] between two marks of the axis
+ * @property {number[]} steps between two marks of the axis
  */
 
 const LEAST_SECONDS = 60;
@@ -122,7 +122,7 @@ function axesOf({ format, least, steps }) {
     },
     axes: [
       { ...axis, grid: { show: false }, size: 28, space: 110, values: (_, marks) => marks.map(clock) },
-      { ...axis, size: 66, space: 36, incrs: steps, values: (_, marks) => marks.map((mark) => format(mark).replace(/\.0+\b/, '')) },
+      { ...axis, size: 66, space: 28, incrs: steps, values: (_, marks) => marks.map((mark) => format(mark).replace(/(\.\d*[1-9])0+\b|\.0+\b/, '$1')) },
     ],
   };
 }

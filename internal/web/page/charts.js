@@ -9,6 +9,10 @@ import { bytes, cores, percent } from './format.js';
 
 export const UNATTRIBUTED = '(unattributed)';
 
+// Marks on an axis fall where the formats show them exactly.
+const DECIMAL_STEPS = [0.01, 0.1, 1, 10, 100, 1000, 10000].flatMap((power) => [power, 2 * power, 5 * power]);
+const BINARY_STEPS = Array.from({ length: 53 }, (_, i) => 2 ** i);
+
 const PALETTE = Array.from({ length: 8 }, (_, i) => `series-${i}`);
 
 /** A tenant keeps its colour for as long as it is charted. @type {Map<string, string>} */
@@ -27,7 +31,7 @@ function assignColours(tenants) {
 
 /** @param {AbortSignal} life @param {number} height */
 export function shareChart(life, height) {
-  const { element, show } = chart({ title: 'Dominant share', scale: { format: percent, least: 0.01 }, height, life });
+  const { element, show } = chart({ title: 'Dominant share', scale: { format: percent, least: 0.01, steps: DECIMAL_STEPS.map((step) => step / 10) }, height, life });
   return {
     element,
     /** @param {SharePast[]} tenants @param {string} remark */
@@ -50,9 +54,8 @@ export function shareChart(life, height) {
 
 /** @param {AbortSignal} life @param {{mem: string, limit: string}} labels */
 export function usageCharts(life, labels) {
-  const steps = Array.from({ length: 53 }, (_, i) => 2 ** i);
-  const cpu = chart({ title: 'CPU', scale: { format: cores, least: 0.05 }, height: 200, life });
-  const mem = chart({ title: 'Memory', scale: { format: bytes, least: 2 ** 20, steps }, height: 200, life });
+  const cpu = chart({ title: 'CPU', scale: { format: cores, least: 0.05, steps: DECIMAL_STEPS }, height: 200, life });
+  const mem = chart({ title: 'Memory', scale: { format: bytes, least: 2 ** 20, steps: BINARY_STEPS }, height: 200, life });
   const element = h('div', { class: 'pair', hidden: '' }, cpu.element, mem.element);
   return {
     element,

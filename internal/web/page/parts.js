@@ -1,7 +1,7 @@
 // Small things that several views show.
 
 import { h, patch, svg } from './dom.js';
-import { percent, visible } from './format.js';
+import { bytes, percent, visible } from './format.js';
 
 /** @import {Child} from './dom.js' */
 
@@ -40,7 +40,7 @@ export function markedBar(fraction, mark) {
 
 /** @param {(value: number | null) => string} format @param {number | null} used @param {number | null} limit */
 export function gauge(format, used, limit) {
-  return h('span', { class: 'gauge' }, h('span', {}, format(used)), bar(ratio(used, limit)), limit != null && dim(format(limit)));
+  return h('span', { class: format === bytes ? 'gauge bytes' : 'gauge' }, h('span', {}, format(used)), bar(ratio(used, limit)), limit != null && dim(format(limit)));
 }
 
 /** The last 60 points, from zero. @param {number[]} values @param {number} least the top of the scale, if no value is higher */

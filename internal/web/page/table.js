@@ -16,9 +16,11 @@ import { amend, href, param, route } from './route.js';
  * @property {string} [sort] the server's name for its order
  * @property {boolean} [text] its order is rising
  * @property {boolean} [number] it is set to the right
- * @property {number} [width] in percent
+ * @property {number} [width] in pixels; those with none share what is left
  * @property {string} [help]
  */
+
+const LEAST_WIDTH = 110;
 
 /**
  * @template Row
@@ -29,7 +31,7 @@ export function table({ title, columns, key, empty }) {
   filter.addEventListener('input', () => amend({ q: filter.value, page: null }));
   filter.value = param('q');
   const [total, head, body, pages] = [dim(), h('tr'), h('tbody'), pager()];
-  const grid = h('table', { 'aria-label': title }, h('thead', {}, head), body);
+  const grid = h('table', { 'aria-label': title, style: `min-width: ${columns.reduce((sum, c) => sum + (c.width ?? LEAST_WIDTH), 0)}px` }, h('thead', {}, head), body);
   const nothing = h('p', { class: 'empty', hidden: '' });
   const element = h('section', { class: 'card' },
     h('header', {}, h('h2', {}, title), total, filter), h('div', { class: 'scroll' }, grid), nothing, pages.element);
@@ -60,7 +62,7 @@ export function table({ title, columns, key, empty }) {
 
 /** @template Row @param {Column<Row>} column @param {string} sortedBy */
 function heading({ title, sort, text = false, number, width, help }, sortedBy) {
-  const cell = h('th', { scope: 'col', class: number ? 'number' : '', style: width ? `width: ${width}%` : '', title: help ?? '' });
+  const cell = h('th', { scope: 'col', class: number ? 'number' : '', style: width ? `width: ${width}px` : '', title: help ?? '' });
   const [current, reversed] = [sort === sortedBy, route().has('reverse')];
   if (current) cell.ariaSort = text === reversed ? 'descending' : 'ascending';
   cell.append(sort ? h('a', { href: href({ sort, reverse: current && !reversed ? '1' : null, page: null }, route()) }, title) : title);

@@ -23,13 +23,13 @@ const lasted = (a, now) => duration((a.resolved ?? now ?? a.fired) - a.fired);
 
 /** @param {() => number | undefined} now @returns {Column<AlertRow>[]} */
 const columns = (now) => [
-  { title: 'State', sort: 'state', width: 8, cell: state },
-  { title: 'Alert', sort: 'alert', text: true, width: 15, cell: (a) => lead(subjectHref(a), a.alert) },
+  { title: 'State', sort: 'state', width: 110, cell: state },
+  { title: 'Alert', sort: 'alert', text: true, width: 200, cell: (a) => lead(subjectHref(a), a.alert) },
   { title: 'Summary', cell: (a) => name(a.summary || a.name) },
-  { title: 'Tenant', width: 11, cell: (a) => a.tenant && dim(link(tenantHref(a), a.tenant)) },
-  { title: 'Node', width: 11, cell: (a) => a.node && dim(link(nodeHref(a), a.node)) },
-  { title: 'Fired', sort: 'fired', number: true, width: 13, cell: (a) => clock(a.fired) },
-  { title: 'For', number: true, width: 8, cell: (a) => lasted(a, now()) },
+  { title: 'Tenant', width: 140, cell: (a) => a.tenant && dim(link(tenantHref(a), a.tenant)) },
+  { title: 'Node', width: 140, cell: (a) => a.node && dim(link(nodeHref(a), a.node)) },
+  { title: 'Fired', sort: 'fired', number: true, width: 170, cell: (a) => clock(a.fired) },
+  { title: 'For', number: true, width: 100, cell: (a) => lasted(a, now()) },
 ];
 
 /** @returns {View<List<AlertRow>>} */

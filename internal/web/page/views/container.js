@@ -16,7 +16,7 @@ const LONG_FACT = 30;
 /** @param {Measure} measure */
 function amount({ value, unit }) {
   if (unit === 'bytes') return bytes(value);
-  return unit === 'µs' ? duration(value / 1e6) : `${decimal(value)} ${unit}`;
+  return unit === 'µs' ? duration(value / 1e6) : decimal(value);
 }
 
 /** @param {ContainerRow} c */

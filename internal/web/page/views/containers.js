@@ -14,21 +14,21 @@ import { headlines } from './alerts.js';
 /** @type {Column<ContainerRow>[]} */
 const columns = [
   { title: 'Container', sort: 'name', text: true, cell: (r) => lead(containerHref(r), r.name) },
-  { title: 'Tenant', sort: 'tenant', text: true, width: 9, cell: (r) => dim(link(tenantHref(r), r.tenant)) },
-  { title: 'Node', sort: 'node', text: true, width: 8, cell: (r) => dim(link(nodeHref(r), r.node)) },
-  { title: 'Cores and limit', sort: 'cpu', width: 15, cell: (r) => gauge(cores, r.cpu, r.cpuLimit) },
-  { title: 'CPU trend', width: 7, cell: (r) => spark(r.spark, 0.05) },
+  { title: 'Tenant', sort: 'tenant', text: true, width: 136, cell: (r) => dim(link(tenantHref(r), r.tenant)) },
+  { title: 'Node', sort: 'node', text: true, width: 104, cell: (r) => dim(link(nodeHref(r), r.node)) },
+  { title: 'Cores and limit', sort: 'cpu', width: 162, cell: (r) => gauge(cores, r.cpu, r.cpuLimit) },
+  { title: 'CPU trend', width: 96, cell: (r) => spark(r.spark, 0.05) },
   {
-    title: 'Throttled', sort: 'throttled', number: true, width: 7, help: 'The part of its quota periods in which it was held back',
+    title: 'Throttled', sort: 'throttled', number: true, width: 84, help: 'The part of its quota periods in which it was held back',
     cell: (r) => (r.throttled ? h('span', { class: 'warn tinted' }, percent(r.throttled)) : ABSENT),
   },
-  { title: 'Memory and limit', sort: 'mem', width: 18, help: 'The working set', cell: (r) => gauge(bytes, r.mem, r.memLimit) },
+  { title: 'Memory and limit', sort: 'mem', width: 216, help: 'The working set', cell: (r) => gauge(bytes, r.mem, r.memLimit) },
   {
-    title: 'Of limit', sort: 'memRatio', number: true, width: 6.5, help: 'How near an OOM kill is, the limits of parent cgroups included',
+    title: 'Of limit', sort: 'memRatio', number: true, width: 74, help: 'How near an OOM kill is, the limits of parent cgroups included',
     cell: (r) => h('span', { class: (r.memRatio ?? 0) >= 0.9 ? 'bad tinted' : '' }, percent(r.memRatio)),
   },
-  { title: 'Disk', sort: 'io', number: true, width: 8, cell: (r) => rate(r.io) },
-  { title: 'Network', sort: 'net', number: true, width: 8.5, cell: (r) => rate(r.net) },
+  { title: 'Disk', sort: 'io', number: true, width: 104, cell: (r) => rate(r.io) },
+  { title: 'Network', sort: 'net', number: true, width: 110, cell: (r) => rate(r.net) },
 ];
 
 /** @param {ContainersView} view */

@@ -2,7 +2,7 @@
 
 import { Refusal, request } from '../api.js';
 import { h, patch } from '../dom.js';
-import { ABSENT, bytes, count, decimal, percent } from '../format.js';
+import { ABSENT, bytes, count, percent } from '../format.js';
 import { fill, name } from '../parts.js';
 import { amend, param, route } from '../route.js';
 import { pager } from '../table.js';
@@ -12,12 +12,12 @@ import { pager } from '../table.js';
 /** The log gains a window every few minutes. */
 const AGAIN_MS = 60_000;
 
-/** A column that is not here keeps the report's own name. @type {Record<string, [string, (value: number) => string]>} */
+/** A column that is not here keeps the report's own name. @type {Record<string, [string, ((value: number) => string)?]>} */
 const numbers = {
-  cpu_core_hours: ['Core-hours', decimal], cpu_alloc_core_hours: ['allocated', decimal], cpu_efficiency: ['used', percent],
-  mem_gib_hours: ['GiB-hours', decimal], mem_alloc_gib_hours: ['allocated', decimal], mem_efficiency: ['used', percent],
+  cpu_core_hours: ['Core-hours'], cpu_alloc_core_hours: ['allocated'], cpu_efficiency: ['efficiency', percent],
+  mem_gib_hours: ['GiB-hours'], mem_alloc_gib_hours: ['allocated'], mem_efficiency: ['efficiency', percent],
   mem_peak_bytes: ['Peak', bytes], io_read_bytes: ['Read', bytes], io_write_bytes: ['Written', bytes],
-  net_rx_bytes: ['Received', bytes], net_tx_bytes: ['Sent', bytes], oom_kills: ['OOM kills', count], cost: ['Cost', decimal],
+  net_rx_bytes: ['Received', bytes], net_tx_bytes: ['Sent', bytes], oom_kills: ['OOM kills', count], cost: ['Cost'],
 };
 
 /** @param {string} label @param {HTMLInputElement | HTMLSelectElement} control */
@@ -38,6 +38,7 @@ function controls() {
     labelled('Per', select('per', { '': 'whole period', month: 'month', day: 'day', hour: 'hour' })),
     labelled('Price of a core-hour', input('cpu-price', 'none', price)),
     labelled('Price of a GiB-hour', input('mem-price', 'none', price)),
+    labelled('Charge for', select('basis', { '': 'usage', allocation: 'allocation' })),
     h('datalist', { id: 'times' }, ...['today', 'yesterday', '24h', '7d', '30d'].map((value) => h('option', { value }))),
   ];
 }
@@ -49,13 +50,20 @@ function query() {
   return params;
 }
 
+/** Gives a column's total four digits, and its rows as many decimals. @param {number} total */
+function decimalsFor(total) {
+  const digits = total > 0 ? Math.min(Math.max(3 - Math.floor(Math.log10(total)), 2), 6) : 2;
+  return new Intl.NumberFormat('en-US', { minimumFractionDigits: digits, maximumFractionDigits: digits }).format;
+}
+
 /** @param {ReportView} report */
 function sheet({ rows, sum }) {
   const keys = Object.keys(sum);
+  const formats = Object.fromEntries(keys.map((key) => [key, numbers[key]?.[1] ?? decimalsFor(Number(sum[key]))]));
   /** @param {string} key */
   const align = (key) => ({ class: typeof sum[key] === 'string' ? '' : 'number' });
   /** @param {string} key @param {ReportRow[string]} value */
-  const text = (key, value) => (typeof value === 'number' ? (numbers[key]?.[1] ?? decimal)(value) : value == null ? ABSENT : name(value));
+  const text = (key, value) => (typeof value === 'number' ? formats[key](value) : value == null ? ABSENT : name(value));
   /** @param {ReportRow} row */
   const line = (row) => h('tr', {}, ...keys.map((key) => h('td', align(key), text(key, row[key]))));
   /** @param {string} key */

@@ -20,20 +20,20 @@ const coloured = (row, kind, ...children) => h('span', { class: kind, style: `--
 
 /** @param {() => number} top the share that fills a bar @returns {Column<TenantRow>[]} */
 const columns = (top) => [
-  { title: 'Tenant', sort: 'name', text: true, width: 20, cell: (r) => [coloured(r, 'swatch'), tenant(r)] },
+  { title: 'Tenant', sort: 'name', text: true, cell: (r) => [coloured(r, 'swatch'), tenant(r)] },
   {
-    title: 'Dominant share', sort: 'share', width: 27, help: 'The larger of its shares of CPU and of memory. The mark is its fair share.',
-    cell: (r) => coloured(r, 'gauge wide', h('span', {}, percent(dominant(r))), markedBar(dominant(r) / top(), r.fair / top())),
+    title: 'Dominant share', sort: 'share', width: 340, help: 'The larger of its shares of CPU and of memory. The mark is its fair share.',
+    cell: (r) => coloured(r, 'gauge share', h('span', {}, percent(dominant(r))), markedBar(dominant(r) / top(), r.fair / top())),
   },
-  { title: 'Of', width: 7, help: 'The resource that is dominant', cell: (r) => dim(r.cpuShare >= r.memShare ? 'CPU' : 'memory') },
+  { title: 'Of', width: 90, help: 'The resource that is dominant', cell: (r) => dim(r.cpuShare >= r.memShare ? 'CPU' : 'memory') },
   {
-    title: 'Fair share', sort: 'fair', number: true, help: 'Its weight over that of all tenants that run something',
+    title: 'Fair share', sort: 'fair', number: true, width: 100, help: 'Its weight over that of all tenants that run something',
     cell: (r) => h('span', { title: `weight ${decimal(r.weight)}` }, percent(r.fair || null)),
   },
-  { title: '× fair', sort: 'ofFair', number: true, width: 7, help: 'Its dominant share over its fair share', cell: ofFair },
-  { title: 'Cores', sort: 'cpu', number: true, cell: (r) => cores(r.cpu) },
-  { title: 'Memory', sort: 'mem', number: true, cell: (r) => bytes(r.mem) },
-  { title: 'Trend', width: 13, cell: (r) => coloured(r, '', spark(r.spark, 0.001)) },
+  { title: '× fair', sort: 'ofFair', number: true, width: 84, help: 'Its dominant share over its fair share', cell: ofFair },
+  { title: 'Cores', sort: 'cpu', number: true, width: 90, cell: (r) => cores(r.cpu) },
+  { title: 'Memory', sort: 'mem', number: true, width: 110, cell: (r) => bytes(r.mem) },
+  { title: 'Trend', width: 170, cell: (r) => coloured(r, '', spark(r.spark, 0.001)) },
 ];
 
 /** @param {TenantRow} row */
