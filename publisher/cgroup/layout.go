@@ -3,6 +3,7 @@ package cgroup
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -52,8 +53,7 @@ func findLayout(rootfs string) *layout {
 	top := filepath.Join(rootfs, "sys/fs/cgroup")
 	unified := top
 	if _, err := os.Stat(filepath.Join(top, "cgroup.controllers")); err != nil {
-		entries, _ := os.ReadDir(top)
-		for _, entry := range entries {
+		for _, entry := range hierarchyFolders(top) {
 			for name := range strings.SplitSeq(entry.Name(), ",") {
 				if c, known := v1Names[name]; known && l.of[c] == nil {
 					l.of[c] = l.open(filepath.Join(top, entry.Name()), 1)
@@ -78,6 +78,21 @@ func findLayout(rootfs string) *layout {
 	return l
 }
 
+// hierarchyFolders leaves out the empty folder that systemd leaves where it could not mount a hierarchy.
+func hierarchyFolders(top string) []os.DirEntry {
+	entries, _ := os.ReadDir(top)
+	mounted := slices.DeleteFunc(slices.Clone(entries), func(entry os.DirEntry) bool { return !isLive(filepath.Join(top, entry.Name())) })
+	if len(mounted) == 0 { // a captured tree
+		return entries
+	}
+	return mounted
+}
+
+func isLive(dir string) bool {
+	var fs unix.Statfs_t
+	return unix.Statfs(dir, &fs) == nil && (fs.Type == unix.CGROUP_SUPER_MAGIC || fs.Type == unix.CGROUP2_SUPER_MAGIC)
+}
+
 // open returns the same hierarchy for each of a folder's names, and nil if there is no such folder.
 func (l *layout) open(dir string, version uint8) *hierarchy {
 	dir, err := filepath.EvalSymlinks(dir)
@@ -93,9 +108,7 @@ func (l *layout) open(dir string, version uint8) *hierarchy {
 	if err != nil {
 		return nil
 	}
-	var fs unix.Statfs_t
-	live := unix.Fstatfs(fd, &fs) == nil && (fs.Type == unix.CGROUP_SUPER_MAGIC || fs.Type == unix.CGROUP2_SUPER_MAGIC)
-	h := &hierarchy{dir: dir, fd: fd, version: version, live: live}
+	h := &hierarchy{dir: dir, fd: fd, version: version, live: isLive(dir)}
 	l.all = append(l.all, h)
 	return h
 }
