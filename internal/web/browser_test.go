@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/chromedp"
@@ -24,8 +25,9 @@ type tab struct {
 func openTab(t testing.TB) tab {
 	t.Helper()
 	options := append(chromedp.DefaultExecAllocatorOptions[:], // among them, no background networking
-		chromedp.ExecPath(lab.Need(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1360, 900),
+		chromedp.ExecPath(lab.Need(t, "chromium")), chromedp.DisableGPU, chromedp.WindowSize(1000, 600),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,PreloadTopChromeWebUI"), // seconds of CPU
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.Env("HOME="+t.TempDir()), chromedp.WSURLReadTimeout(lab.Patience))
 	allocated, release := chromedp.NewExecAllocator(context.Background(), options...)
@@ -80,21 +82,23 @@ func (p tab) eval(expression string) (text string) {
 	return text
 }
 
-// text returns what can be seen of the first element that matches.
-func (p tab) text(selector string) string {
+// until waits in the page, which is far cheaper than asking it again and again.
+func (p tab) until(condition string) {
 	p.t.Helper()
-	return p.eval(fmt.Sprintf(`[...document.querySelectorAll(%q)].find((e) => e.checkVisibility())?.innerText ?? ''`, selector))
+	if _, err := chromedp.Run(p.ctx, chromedp.Poll[bool](condition, chromedp.WithPollingInterval(50*time.Millisecond), chromedp.WithPollingTimeout(lab.Patience))); err != nil {
+		p.t.Fatalf("%s: %v. The page shows:\n%s", condition, err, p.eval("document.body.innerText"))
+	}
 }
 
-// await waits until an element's text has a part.
+// await waits until the first visible element that matches has a text.
 func (p tab) await(selector, part string) {
 	p.t.Helper()
-	lab.Eventually(p.t, fmt.Sprintf("%s to show %q", selector, part), func() bool { return strings.Contains(p.text(selector), part) })
+	p.until(fmt.Sprintf(`[...document.querySelectorAll(%q)].find((e) => e.checkVisibility())?.innerText.includes(%q)`, selector, part))
 }
 
 // awaitChange waits until an expression has another value.
 func (p tab) awaitChange(expression string) {
 	p.t.Helper()
-	before := p.eval(expression)
-	lab.Eventually(p.t, expression+" to change", func() bool { return p.eval(expression) != before })
+	p.eval("window.before = " + expression)
+	p.until("window.before !== " + expression)
 }

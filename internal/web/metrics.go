@@ -16,15 +16,11 @@ import (
 	"github.com/usagebus/usagebus/internal/fleet"
 )
 
-const (
-	// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
-	maxCatchUp = 2 * time.Second
-	// maxLag is how far behind they may then still be: the usual time between two scrapes.
-	maxLag = 15 * time.Second
-)
+// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
+const maxCatchUp = 2 * time.Second
 
 type metrics struct {
-	site     Site
+	source   *source
 	exporter *exposition.Exporter
 }
 
@@ -50,22 +46,22 @@ func (m metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (m metrics) awaitCurrent(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, maxCatchUp)
 	defer cancel()
-	for m.site.Connected() {
-		var behind bool
+	for {
+		var state freshness
 		var newest time.Time
-		if m.site.Fleet.Read(func(view *fleet.View) { behind, newest = view.CatchingUp, view.Time }); !behind {
+		m.source.read(func(view *fleet.View, is freshness) { state, newest = is, view.Time })
+		switch {
+		case state == disconnected:
+			return errors.New("not connected to the broker")
+		case state == stalled:
+			return errors.New("the stream is not arriving: see the server's log")
+		case state != catchingUp, ctx.Err() != nil && time.Since(newest) < maxLag:
 			return nil
-		}
-		select {
-		case <-ctx.Done():
-			if time.Since(newest) < maxLag {
-				return nil
-			}
+		case ctx.Err() != nil:
 			return errors.New("still catching up with the stream")
-		case <-time.After(50 * time.Millisecond):
 		}
+		time.Sleep(50 * time.Millisecond)
 	}
-	return errors.New("not connected to the broker")
 }
 
 // compressed gzips for peers beyond loopback. On it, that would only cost both ends CPU.

@@ -29,10 +29,14 @@ func TestPageInChromium(t *testing.T) {
 	stopCluster := cluster.Publish(t, broker.URL)
 	log := lab.Start(t, lab.Program(t, "usagebus-log"), "--data-dir", dir, "--window=1s")
 	page := openTab(t)
-	lab.Eventually(t, "some history", func() bool { return strings.Contains(reportCSV(t, dir), "onerror") })
+	lab.Eventually(t, "a window of the log", func() bool { return len(must(filepath.Glob(dir+"/usage/*.window.*"))) > 0 })
+	started := time.Now().Unix()
 	web := serve(t, "web", "--data-dir", dir, "--http=127.0.0.1:0")
 
 	checkLock(page, web)
+	if past := viewAt[containersView](t, "http://"+web.host+"/api/containers?node=node-001", web.token).NodePast; past.Time[0] >= started {
+		t.Errorf("a server that started at %d has no history from before: %v", started, past.Time)
+	}
 	checkLive(page)
 	checkKeys(page)
 	checkMarkupStaysText(page)
@@ -80,7 +84,8 @@ func checkLive(page tab) {
 	page.await(".tiles", "60")
 	page.await(".legend", "fair share")
 	page.await("tbody", "research")
-	page.awaitChange(`document.querySelector('canvas').toDataURL() + document.querySelector('tbody').innerText`)
+	page.awaitChange(`document.querySelector('canvas').toDataURL()`)
+	page.awaitChange(`document.querySelector('tbody').innerText`)
 	const colours = `getComputedStyle(document.body).backgroundColor`
 	before := page.eval(colours)
 	if page.press("t"); page.eval(colours) == before {

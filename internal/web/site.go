@@ -34,15 +34,15 @@ type Site struct {
 
 // Handler serves the page to all, and what it shows to those who have the token.
 func (s Site) Handler(token string) http.Handler {
-	private := http.NewServeMux()
-	private.Handle("GET /metrics", metrics{s, exposition.New(s.Fleet, s.Tenants != nil)})
-	private.Handle("GET /api/status", viewHandler(s, func(*fleet.View, query) (struct{}, error) { return struct{}{}, nil }))
-	private.Handle("GET /api/shares", viewHandler(s, showShares))
-	private.Handle("GET /api/nodes", viewHandler(s, showNodes))
-	private.Handle("GET /api/containers", viewHandler(s, showContainers))
-	private.Handle("GET /api/container", viewHandler(s, showContainer))
-	private.Handle("GET /api/alerts", viewHandler(s, showAlerts))
-	private.Handle("GET /api/events", viewHandler(s, showEvents))
+	private, from := http.NewServeMux(), &source{fleet: s.Fleet, connected: s.Connected}
+	private.Handle("GET /metrics", metrics{from, exposition.New(s.Fleet, s.Tenants != nil)})
+	private.Handle("GET /api/status", viewHandler(from, func(*fleet.View, query) (struct{}, error) { return struct{}{}, nil }))
+	private.Handle("GET /api/shares", viewHandler(from, showShares))
+	private.Handle("GET /api/nodes", viewHandler(from, showNodes))
+	private.Handle("GET /api/containers", viewHandler(from, showContainers))
+	private.Handle("GET /api/container", viewHandler(from, showContainer))
+	private.Handle("GET /api/alerts", viewHandler(from, showAlerts))
+	private.Handle("GET /api/events", viewHandler(from, showEvents))
 	reporter := reports{s, semaphore.NewWeighted(1)}
 	private.HandleFunc("GET /api/report", reporter.serveView)
 	private.HandleFunc("GET /api/report.csv", reporter.serveCSV)
@@ -56,16 +56,16 @@ func (s Site) Handler(token string) http.Handler {
 }
 
 // viewHandler answers with one view and the status, from the same instant.
-func viewHandler[View any](s Site, show func(*fleet.View, query) (View, error)) http.Handler {
+func viewHandler[View any](from *source, show func(*fleet.View, query) (View, error)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var reply struct {
 			Status status `json:"status"`
 			View   View   `json:"view"`
 		}
 		var err error
-		q, connected := parseQuery(r.URL.Query()), s.Connected()
-		s.Fleet.Read(func(view *fleet.View) {
-			reply.Status = statusOf(view, connected)
+		q := parseQuery(r.URL.Query())
+		from.read(func(view *fleet.View, state freshness) {
+			reply.Status = statusOf(view, state)
 			reply.View, err = show(view, q)
 		})
 		if err != nil {

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/fleet/fleettest"
@@ -28,10 +30,10 @@ func serveFleet(t testing.TB, f *fleet.Fleet) (address string) {
 	return server.URL
 }
 
-func viewAt[View any](t *testing.T, address string) View {
+func viewAt[View any](t *testing.T, address, token string) View {
 	t.Helper()
 	var reply struct{ View View }
-	if got := get(t, address, testToken); json.Unmarshal([]byte(got.body), &reply) != nil {
+	if got := get(t, address, token); json.Unmarshal([]byte(got.body), &reply) != nil {
 		t.Fatalf("%s: %d %s", address, got.status, got.body)
 	}
 	return reply.View
@@ -73,7 +75,7 @@ func TestPagesHoldEveryContainerOnceAndInOrder(t *testing.T) {
 	address := serveFleet(t, f) + "/api/containers?"
 	var rows []containerRow
 	for page := range 3 {
-		rows = append(rows, viewAt[containersView](t, fmt.Sprint(address, "sort=mem&page=", page+1)).Containers.Rows...)
+		rows = append(rows, viewAt[containersView](t, fmt.Sprint(address, "sort=mem&page=", page+1), testToken).Containers.Rows...)
 	}
 	ids := map[string]bool{}
 	for _, row := range rows {
@@ -82,10 +84,10 @@ func TestPagesHoldEveryContainerOnceAndInOrder(t *testing.T) {
 	if len(rows) != 120 || len(ids) != 120 || !slices.IsSortedFunc(rows, func(a, b containerRow) int { return cmp.Compare(*b.Mem, *a.Mem) }) {
 		t.Errorf("%d rows of %d containers, or out of order", len(rows), len(ids))
 	}
-	if last := viewAt[containersView](t, address+"sort=mem&reverse=1&page=99999999999999999999").Containers; last.Page != 3 || last.Rows[19].ID != rows[0].ID {
+	if last := viewAt[containersView](t, address+"sort=mem&reverse=1&page=99999999999999999999", testToken).Containers; last.Page != 3 || last.Rows[19].ID != rows[0].ID {
 		t.Errorf("past the end of the reversed list: %+v", last)
 	}
-	narrowed := viewAt[containersView](t, address+"node=node-001&q=REDIS+shop")
+	narrowed := viewAt[containersView](t, address+"node=node-001&q=REDIS+shop", testToken)
 	if l := narrowed.Containers; l.Total != 1 || !strings.HasPrefix(l.Rows[0].Name, "redis") || len(narrowed.NodePast.Time) != 3 {
 		t.Errorf("narrowed: %+v", narrowed)
 	}
@@ -93,7 +95,7 @@ func TestPagesHoldEveryContainerOnceAndInOrder(t *testing.T) {
 
 func TestChartHasTheLargestTenants(t *testing.T) {
 	f, _ := fleettest.New(300).Fleet(t, 3) // shares begin with the second tick
-	view := viewAt[sharesView](t, serveFleet(t, f)+"/api/shares")
+	view := viewAt[sharesView](t, serveFleet(t, f)+"/api/shares", testToken)
 	sum := func(row tenantRow) (sum float32) {
 		for _, share := range row.Spark {
 			sum += share
@@ -114,22 +116,45 @@ func TestChartHasTheLargestTenants(t *testing.T) {
 func TestAContainerShowsOnlyItsOwnEventsAndAlerts(t *testing.T) {
 	f, _ := fleettest.New(20).Fleet(t, 150) // two are killed for their memory meanwhile
 	address := serveFleet(t, f) + "/api/"
-	events := viewAt[list[eventRow]](t, address+"events?sort=node")
+	events := viewAt[list[eventRow]](t, address+"events?sort=node", testToken)
 	if events.Total != 2 {
 		t.Fatalf("%+v", events)
 	}
 	killed := events.Rows[0]
-	view := viewAt[containerView](t, address+"container?node="+killed.Node+"&id="+killed.ID)
+	view := viewAt[containerView](t, address+"container?node="+killed.Node+"&id="+killed.ID, testToken)
 	if !slices.EqualFunc(view.Events.Rows, events.Rows[:1], func(a, b eventRow) bool { return a.Key == b.Key }) ||
 		len(view.Alerts) != 1 || view.Alerts[0].ID != killed.ID || len(view.Past.Time) != 150 {
 		t.Errorf("%+v", view)
 	}
 }
 
+func TestAFeedThatStandsStillFailsTheScrape(t *testing.T) {
+	f, step := fleettest.New(10).Fleet(t, 3)
+	synctest.Test(t, func(t *testing.T) {
+		handler := handlerOf(t, f)
+		scrapeAfter := func(pause time.Duration) int {
+			time.Sleep(pause)
+			response := httptest.NewRecorder()
+			handler.ServeHTTP(response, remoteRequest("/metrics"))
+			return response.Code
+		}
+		got := []int{scrapeAfter(0), scrapeAfter(maxLag), scrapeAfter(maxLag)}
+		step()
+		if got = append(got, scrapeAfter(time.Hour)); !slices.Equal(got, []int{200, 200, 503, 200}) {
+			t.Error(got)
+		}
+	})
+}
+
+func remoteRequest(path string) *http.Request {
+	request := httptest.NewRequest(http.MethodGet, path, nil)
+	request.Header = http.Header{"Authorization": {"bearer " + testToken}, "Accept-Encoding": {"gzip"}}
+	return request
+}
+
 func TestAScrapeFromAnotherMachineIsCompressed(t *testing.T) {
 	f, _ := fleettest.New(10).Fleet(t, 3)
-	request, response := httptest.NewRequest(http.MethodGet, "/metrics", nil), httptest.NewRecorder()
-	request.Header = http.Header{"Authorization": {"bearer " + testToken}, "Accept-Encoding": {"gzip"}}
+	request, response := remoteRequest("/metrics"), httptest.NewRecorder()
 	handlerOf(t, f).ServeHTTP(response, request)
 	if text := must(io.ReadAll(must(gzip.NewReader(response.Body)))); strings.Count(string(text), "\ncontainer_last_seen{") != 10 {
 		t.Errorf("%s", text)
@@ -142,8 +167,7 @@ func BenchmarkRequest(b *testing.B) {
 	handler := handlerOf(b, f)
 	for _, path := range []string{"metrics", "api/shares", "api/containers", "api/containers?q=api+eu&sort=name"} {
 		b.Run(path, func(b *testing.B) {
-			request := httptest.NewRequest(http.MethodGet, "/"+path, nil)
-			request.Header = http.Header{"Authorization": {"Bearer " + testToken}, "Accept-Encoding": {"gzip"}}
+			request := remoteRequest("/" + path)
 			for b.Loop() {
 				response := httptest.NewRecorder()
 				handler.ServeHTTP(response, request)

@@ -5,17 +5,6 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// freshness says whether the figures are current, or why not.
-type freshness string
-
-const (
-	live         freshness = "live"
-	waiting      freshness = "waiting" // no node has been heard
-	catchingUp   freshness = "catching-up"
-	silent       freshness = "silent" // every node is
-	disconnected freshness = "disconnected"
-)
-
 // status is the head of every view.
 type status struct {
 	State       freshness `json:"state"`
@@ -30,8 +19,8 @@ type status struct {
 	MemTotal    float64   `json:"memTotal"`
 }
 
-func statusOf(view *fleet.View, connected bool) status {
-	s := status{Firing: len(view.Firing)}
+func statusOf(view *fleet.View, state freshness) status {
+	s := status{State: state, Firing: len(view.Firing)}
 	if !view.Time.IsZero() {
 		s.Time = view.Time.Unix()
 	}
@@ -47,18 +36,6 @@ func statusOf(view *fleet.View, connected bool) status {
 		s.CPUCount += values.OrZero(schema.CPUCount)
 		s.Mem += n.MemUsedBytes()
 		s.MemTotal += values.OrZero(schema.MemTotalBytes)
-	}
-	switch {
-	case !connected:
-		s.State = disconnected
-	case view.CatchingUp:
-		s.State = catchingUp
-	case s.Nodes > 0:
-		s.State = live
-	case s.Time == 0:
-		s.State = waiting
-	default:
-		s.State = silent
 	}
 	return s
 }

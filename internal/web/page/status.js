@@ -12,6 +12,7 @@ const states = {
   locked: { label: 'Locked' },
   'catching-up': { label: 'Catching up', why: 'The server is catching up with the stream.' },
   silent: { label: 'Stale', why: 'No node is publishing.' },
+  stalled: { label: 'Stale', why: 'The stream is not reaching the server. Its log may say why.' },
   disconnected: { label: 'Stale', why: 'The server has no connection to the broker, and is trying again.' },
   unreachable: { label: 'Stale', why: 'The server does not answer. The page is trying again.' },
 };

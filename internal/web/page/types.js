@@ -1,7 +1,7 @@
 // What the server sends, as the Go types of the same names have it. Times are Unix seconds.
 
 /**
- * @typedef {'live' | 'waiting' | 'catching-up' | 'silent' | 'disconnected'} Freshness
+ * @typedef {'live' | 'waiting' | 'catching-up' | 'silent' | 'stalled' | 'disconnected'} Freshness
  * @typedef {{state: Freshness, time?: number, nodes: number, silentNodes: number, containers: number, firing: number,
  *   cpu: number, cpuCount: number, mem: number, memTotal: number}} Status
  */
