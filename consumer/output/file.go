@@ -15,6 +15,8 @@ import (
 type File struct {
 	// Kept, if set, is given each line after the checkpoint that stays and will not be made again.
 	Kept func(line []byte)
+	// Remade says that the state accounts for all after the checkpoint, even if its messages are gone. So no such line stays.
+	Remade bool
 
 	set          *Set
 	path, header string
@@ -123,6 +125,10 @@ func (f *File) leaveRotated() error {
 func (f *File) keep() error {
 	if !f.comparing() {
 		return nil
+	}
+	if f.Remade && !f.rotated {
+		f.end = f.at
+		return f.file.Truncate(f.at)
 	}
 	for {
 		lines := bufio.NewReader(io.NewSectionReader(f.file, f.at, f.end-f.at))

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -46,6 +47,16 @@ func OpenFolder(dir string, retention Retention, outputs *output.Set) (*Folder, 
 	unfinished, _ := filepath.Glob(filepath.Join(dir, ".????-??-??.*.jsonl.gz*"))
 	for _, path := range unfinished {
 		_ = os.Remove(path) // its day is compressed again
+	}
+	// After a crash the counters still cover the time since the checkpoint, so its records must not stay as well.
+	for _, file := range list(dir) {
+		if !file.Compressed && !isCompressed(file.Path) && slices.Contains(kindOf[:], file.Kind) {
+			out, err := outputs.Open(file.Path, "")
+			if err != nil {
+				return nil, err
+			}
+			out.Remade = true
+		}
 	}
 	return &Folder{dir: dir, keep: time.Duration(retention.Keep), outputs: outputs, open: map[File]string{}, closed: map[string]bool{}}, nil
 }
@@ -110,7 +121,7 @@ func (f *Folder) Tidy(now time.Time, isOver func(day time.Time) bool) (err error
 
 // retire has a file compressed once a checkpoint covers it, so that its lines are never made again.
 func (f *Folder) retire(file Stored) error {
-	if _, err := os.Stat(file.Path + CompressedSuffix); err == nil {
+	if isCompressed(file.Path) {
 		return nil
 	}
 	out, err := f.outputs.Open(file.Path, "")
@@ -131,6 +142,11 @@ func (f *Folder) retire(file Stored) error {
 		})
 	})
 	return nil
+}
+
+func isCompressed(path string) bool {
+	_, err := os.Stat(path + CompressedSuffix)
+	return err == nil
 }
 
 // Wait returns when the files that have been closed are compressed.

@@ -318,6 +318,25 @@ func TestCrashChangesNoLine(t *testing.T) {
 	}
 }
 
+func TestCrashWithTheMessagesGoneCountsNothingTwice(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), NewNode("n", 4, 1000)
+	for at := -20; at <= 20; at++ {
+		if at == -15 {
+			l.checkpoint()
+		}
+		if at == 15 {
+			l.start()
+			check(l.outputs.Keep())
+		}
+		l.deliver(n.Tick(seconds(at), Container("web", float64(100+at), 1)))
+	}
+	for _, kind := range []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day} {
+		if got := cpuOf(l.finish().records(kind, "web")); sum(got) != 40 {
+			t.Errorf("the %s records have %v", kind, got)
+		}
+	}
+}
+
 func TestRawHasEverySample(t *testing.T) {
 	l, n := newLog(t, time.Minute), NewNode("n", 4, 1000)
 	l.config.Raw = true

@@ -1,6 +1,7 @@
 package report_test
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"os"
@@ -120,6 +121,9 @@ var modelDay = sync.OnceValue(func() model {
 		past.Apply(tick)
 		check(machine.Observe(tick, consumer.Clock{Now: tick.Time}))
 	}
+	for i := range written {
+		written[i].places = differing.FindAllSubmatchIndex(written[i].text, -1)
+	}
 	return written
 })
 
@@ -136,11 +140,20 @@ type modelLines struct {
 var differing = regexp.MustCompile(`_us":(1\d{15})|_batch":"\w{12}(\w{4})|"(?:node|name)":"[^"]*()`)
 
 func (m *model) Append(file usagelog.File, lines []byte) error {
-	*m = append(*m, modelLines{file.Kind, append([]byte(nil), lines...), differing.FindAllSubmatchIndex(lines, -1)})
+	if len(*m) == 0 || !(*m)[len(*m)-1].goesOn(file.Kind) {
+		*m = append(*m, modelLines{kind: file.Kind})
+	}
+	last := &(*m)[len(*m)-1]
+	last.text = append(last.text, lines...)
 	return nil
 }
 
 func (*model) Tidy(time.Time, func(time.Time) bool) error { return nil }
+
+// goesOn keeps a batch together that came in several parts.
+func (m modelLines) goesOn(kind usagelog.Kind) bool {
+	return kind == m.kind && !bytes.Contains(m.text, []byte(`"scope":"node"`))
+}
 
 func (m modelLines) appendCopy(dst []byte, days, node int) []byte {
 	at, number := 0, fmt.Sprintf("%04d", node)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -69,6 +70,19 @@ func TestFinerRecordsStandInForARollUp(t *testing.T) {
 		if r := l.run(report.Query{}); cpuOf(r, "web") != 3 || cpuOf(r, schema.Unattributed) != 1.5 || (r.Err() != nil) != c.isDamaged {
 			t.Errorf("%s: %v\n%s", name, r.Err(), text(r, report.Table))
 		}
+	}
+}
+
+func TestInterleavedBatchesAreCounted(t *testing.T) {
+	l := threeHours(t)
+	l.remove("day", "window")
+	edit(l.files("hour")[0], func(data []byte) []byte {
+		lines := slices.Collect(bytes.Lines(data))
+		slices.SortStableFunc(lines, func(a, b []byte) int { return bytes.Count(b, []byte(`"id"`)) - bytes.Count(a, []byte(`"id"`)) })
+		return bytes.Join(lines, nil)
+	})
+	if r := l.run(report.Query{}); cpuOf(r, "web") != 3 {
+		t.Error(text(r, report.Table))
 	}
 }
 

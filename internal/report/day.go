@@ -46,7 +46,8 @@ type dayReader struct {
 	hasFiner bool
 	counted  map[usagelog.Batch]bool
 	// A roll-up's records wait for their node's, which shows that the batch is whole.
-	waiting   []usagelog.Record
+	waiting   map[usagelog.Batch][]usagelog.Record
+	spare     []usagelog.Record
 	isDamaged bool
 }
 
@@ -63,7 +64,7 @@ func (s *scan) readDay(ctx context.Context, day dayFiles, add func(*Key, piece))
 		d.kind = kind
 		d.hasFiner = slices.ContainsFunc(coarseToFine[i+1:], func(finer usagelog.Kind) bool { return day.files[finer] != nil })
 		for _, file := range day.files[kind] {
-			d.waiting, d.isDamaged = d.waiting[:0], false
+			d.waiting, d.isDamaged = map[usagelog.Batch][]usagelog.Record{}, false
 			if err := reader.Read(ctx, file); err != nil {
 				return d.found, err
 			}
@@ -96,22 +97,26 @@ func (d *dayReader) take(r *usagelog.Record) error {
 		d.count(r)
 		return nil
 	}
-	if d.batchOf(r) == (usagelog.Batch{}) {
+	batch := d.batchOf(r)
+	if batch == (usagelog.Batch{}) {
 		return errors.New("the roll-up names no batch")
 	}
-	if len(d.waiting) > 0 && d.batchOf(&d.waiting[0]) != d.batchOf(r) {
-		d.waiting = d.waiting[:0] // a crash cut that one short
+	records, isBegun := d.waiting[batch]
+	if !isBegun {
+		records, d.spare = d.spare, nil
 	}
-	if d.waiting = append(d.waiting, *r); !r.IsNode {
+	if records = append(records, *r); !r.IsNode {
+		d.waiting[batch] = records
 		return nil
 	}
 	if !d.isDamaged || !d.hasFiner {
-		d.counted[d.batchOf(r)] = true
-		for i := range d.waiting {
-			d.count(&d.waiting[i])
+		d.counted[batch] = true
+		for i := range records {
+			d.count(&records[i])
 		}
 	}
-	d.waiting, d.isDamaged = d.waiting[:0], false
+	delete(d.waiting, batch)
+	d.spare, d.isDamaged = records[:0], false
 	return nil
 }
 
