@@ -31,7 +31,7 @@ chaos: build
 
 lint: bin/golangci-lint
 	go vet ./...
-	bin/golangci-lint run
+	bin/golangci-lint run --build-tags dist
 
 bin/golangci-lint: .tools/go.mod .tools/go.sum
 	go build -C .tools -ldflags='-s -w' -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
