@@ -18,6 +18,7 @@ import (
 // A closed file is a row of gzip members, called blocks, which any gzip reader
 // takes for one stream. Each holds whole lines and has an index in its header's
 // extra field. So a reader skips what it does not need, and damage ends with its block.
+// Blocks with no lines come first. Together they index the whole file, as most reports need none of it.
 const (
 	// blockBytes is the most text in a block, and so the longest line.
 	blockBytes = 1 << 20
@@ -47,13 +48,22 @@ func nextBlock(text []byte) (x index, length int) {
 		head, ok := heads.peek(line)
 		if isIndexed = isIndexed && ok; !isIndexed {
 			x.heads = nil
-		} else if i := slices.IndexFunc(x.heads, func(h Head) bool { return h.HourBatch == head.HourBatch && h.DayBatch == head.DayBatch }); i >= 0 {
-			x.heads[i].StartUS, x.heads[i].EndUS = min(x.heads[i].StartUS, head.StartUS), max(x.heads[i].EndUS, head.EndUS)
 		} else {
-			x.heads = append(x.heads, head)
+			x.heads = widen(x.heads, head)
 		}
 	}
 	return x, length
+}
+
+// widen makes heads span one more.
+func widen(heads []Head, by Head) []Head {
+	for i := len(heads) - 1; i >= max(0, len(heads)-maxHeads); i-- {
+		if h := &heads[i]; h.HourBatch == by.HourBatch && h.DayBatch == by.DayBatch {
+			h.StartUS, h.EndUS = min(h.StartUS, by.StartUS), max(h.EndUS, by.EndUS)
+			return heads
+		}
+	}
+	return append(heads, by)
 }
 
 // extra is the subfield's id and length, a checksum of the rest, the size, the lines and the heads.
@@ -74,31 +84,51 @@ func parseIndex(extra []byte) (x index, ok bool) {
 	return x, err == nil && x.size > 0
 }
 
-func writeBlocks(out io.Writer, plain io.Reader) error {
-	in := bufio.NewReaderSize(plain, blockBytes)
-	var member bytes.Buffer
-	packer := gzip.NewWriter(nil)
-	for isFirst := true; ; isFirst = false {
-		text, err := in.Peek(blockBytes)
+func eachBlock(plain io.ReaderAt, take func(index, []byte)) error {
+	buffer := make([]byte, blockBytes)
+	for at := int64(0); ; {
+		n, err := plain.ReadAt(buffer, at)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
-		}
-		if len(text) == 0 && !isFirst {
+		} else if n == 0 {
 			return nil
 		}
-		x, length := nextBlock(text)
+		x, length := nextBlock(buffer[:n])
+		take(x, buffer[:length])
+		at += int64(length)
+	}
+}
+
+func writeBlocks(to io.Writer, plain io.ReaderAt) error {
+	out, packer := bufio.NewWriter(to), gzip.NewWriter(nil)
+	var member bytes.Buffer
+	write := func(x index, text []byte) {
 		member.Reset()
 		packer.Reset(&member)
 		packer.Extra = x.extra()
-		_, _ = packer.Write(text[:length]) // a buffer has no errors
+		_, _ = packer.Write(text) // a buffer has no errors
 		_ = packer.Close()
 		x.size = uint32(member.Len())
 		copy(member.Bytes()[extraAt:], x.extra())
-		if _, err := member.WriteTo(out); err != nil {
-			return err
-		}
-		_, _ = in.Discard(length) // it was peeked at
+		_, _ = member.WriteTo(out) // it keeps its first error for Flush
 	}
+
+	var heads []Head
+	isIndexed := true
+	err := eachBlock(plain, func(x index, _ []byte) {
+		isIndexed = isIndexed && len(x.heads) > 0
+		for _, head := range x.heads {
+			heads = widen(heads, head)
+		}
+	})
+	if !isIndexed || len(heads) == 0 {
+		write(index{}, nil)
+	} else {
+		for some := range slices.Chunk(heads, maxHeads) {
+			write(index{heads: some}, nil)
+		}
+	}
+	return errors.Join(err, eachBlock(plain, write), out.Flush())
 }
 
 // compress replaces a file with its compressed form, and is safe against a crash at any point.

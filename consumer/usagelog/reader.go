@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"slices"
 
@@ -78,11 +77,13 @@ func (r *Reader) Read(ctx context.Context, stored Stored) error {
 }
 
 func (r *Reader) readBlocks(ctx context.Context, file *os.File) error {
-	for at := int64(0); ctx.Err() == nil; {
-		r.packed.Reset(io.NewSectionReader(file, at, math.MaxInt64-at))
-		if _, err := r.packed.Peek(1); errors.Is(err, io.EOF) && at > 0 {
-			break
-		}
+	info, err := file.Stat()
+	if err != nil {
+		return err
+	}
+	var hasIndex, isNeeded bool // of the whole file
+	for at, end := int64(0), info.Size(); ctx.Err() == nil && (at < end || at == 0); {
+		r.packed.Reset(io.NewSectionReader(file, at, end-at))
 		if err := r.unpacker.Reset(&r.packed); err != nil {
 			return err
 		}
@@ -90,15 +91,18 @@ func (r *Reader) readBlocks(ctx context.Context, file *os.File) error {
 		if !isBlock { // another program compressed it
 			return r.readLines(ctx, &r.unpacker)
 		}
-		at += int64(x.size)
-		nextLine := r.line + int(x.lines)
-		if r.Wants == nil || len(x.heads) == 0 || slices.ContainsFunc(x.heads, r.Wants) {
+		isWanted, nextLine := r.Wants == nil || len(x.heads) == 0 || slices.ContainsFunc(x.heads, r.Wants), r.line+int(x.lines)
+		switch {
+		case x.lines == 0 && at+int64(x.size) <= end:
+			hasIndex, isNeeded = true, isNeeded || isWanted
+		case hasIndex && !isNeeded:
+			r.advance(end - at)
+			return nil
+		case isWanted || at+int64(x.size) > end:
 			r.readBlock(x)
-		} else if _, err := file.ReadAt(make([]byte, 1), at-1); err != nil {
-			return io.ErrUnexpectedEOF
 		}
-		r.line = nextLine
-		r.advance(int(x.size))
+		at, r.line = at+int64(x.size), nextLine
+		r.advance(int64(x.size))
 	}
 	return nil
 }
@@ -178,9 +182,9 @@ func (r *Reader) takeLine(line []byte) {
 	}
 }
 
-func (r *Reader) advance(bytes int) {
+func (r *Reader) advance(bytes int64) {
 	if r.Advanced != nil {
-		r.Advanced(int64(bytes))
+		r.Advanced(bytes)
 	}
 }
 
@@ -192,6 +196,6 @@ type counted struct {
 
 func (c counted) Read(into []byte) (int, error) {
 	n, err := c.file.Read(into)
-	c.reader.advance(n)
+	c.reader.advance(int64(n))
 	return n, err
 }
