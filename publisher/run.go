@@ -74,7 +74,7 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 	}
 	box.Close()
 	if err := sampler.Close(); err != nil {
-		slog.Warn("cannot save the ledger", "error", err)
+		slog.Warn("cannot save the collectors' state", "error", err)
 	}
 	return nil
 }

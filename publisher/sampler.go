@@ -41,7 +41,7 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	}
 	s := &Sampler{config: config, identity: resolver, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
 	s.bootID = node.BootID(config.Rootfs)
-	trees, err := proctree.New(config.Trees, config.Rootfs, s.bootID, &s.faults)
+	trees, err := proctree.New(config.Trees, config.Rootfs, stateDir, s.bootID, &s.faults)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/usagebus/usagebus/internal/stars"
 	"github.com/usagebus/usagebus/internal/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -91,7 +92,7 @@ func (f Flag) rule(number int, entry ruleEntry) (rule, error) {
 		if len(value.Text) > schema.MaxPathBytes {
 			return f.errorf(value.Line, "the value of %q is longer than %d bytes", key, schema.MaxPathBytes)
 		}
-		r.conditions = append(r.conditions, condition{a, strings.Split(value.Text, "*")})
+		r.conditions = append(r.conditions, condition{a, stars.New(value.Text)})
 		return nil
 	}
 	for _, key := range slices.Sorted(maps.Keys(entry.Match)) {

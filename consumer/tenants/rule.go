@@ -1,8 +1,7 @@
 package tenants
 
 import (
-	"strings"
-
+	"github.com/usagebus/usagebus/internal/stars"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -13,12 +12,12 @@ type rule struct {
 
 type condition struct {
 	attribute attribute
-	pattern   pattern
+	pattern   stars.Pattern
 }
 
 func (r *rule) matches(node string, w *schema.Workload) bool {
 	for _, c := range r.conditions {
-		if value, ok := c.attribute.of(node, w); !ok || !c.pattern.matches(value) {
+		if value, ok := c.attribute.of(node, w); !ok || !c.pattern.Matches(value) {
 			return false
 		}
 	}
@@ -65,20 +64,4 @@ func (a attribute) of(node string, w *schema.Workload) (value string, ok bool) {
 		value = w.Runtime
 	}
 	return value, value != ""
-}
-
-// pattern is the literal parts between the stars. Unlike with path.Match, a
-// star spans slashes, and the backslashes in systemd's names are plain text.
-type pattern []string
-
-func (p pattern) matches(value string) bool {
-	last := len(p) - 1
-	if last == 0 {
-		return value == p[0]
-	}
-	rest, ok := strings.CutPrefix(value, p[0])
-	for i := 1; ok && i < last; i++ {
-		_, rest, ok = strings.Cut(rest, p[i])
-	}
-	return ok && strings.HasSuffix(rest, p[last])
 }

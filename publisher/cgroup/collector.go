@@ -189,7 +189,7 @@ func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 // Close implements [snapshot.Collector].
 func (c *Collector) Close() error {
 	c.mu.Lock()
-	c.closed, c.ledger.dirty = true, c.searched
+	c.closed, c.ledger.Dirty = true, c.searched
 	var err error
 	if c.searched {
 		err = c.ledger.save(c.workloads, c.tickUS)

@@ -149,7 +149,7 @@ func (c *Collector) credit(ns *namespace) {
 	}
 	for _, w := range ns.members {
 		if shares := w != ns.owner; shares != w.books.SharesNetwork {
-			w.books.SharesNetwork, c.ledger.dirty = shares, true
+			w.books.SharesNetwork, c.ledger.Dirty = shares, true
 		}
 	}
 	for i, column := range netColumns {

@@ -79,7 +79,7 @@ func (g *group) descend(path string) *group {
 
 func (c *Collector) takeOut(outer *workload, inner *snapshot.Sample, hasEnded bool, s *snapshot.Snapshot) {
 	isNew := outer.books.takeOut(inner, s.UptimeUS, c.tickUS)
-	c.ledger.dirty = c.ledger.dirty || isNew || hasEnded
+	c.ledger.Dirty = c.ledger.Dirty || isNew || hasEnded
 }
 
 // settle brings a workload's sample up to date.

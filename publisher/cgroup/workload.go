@@ -224,7 +224,7 @@ func (c *Collector) begin(w *workload, nowUS int64) {
 	if start := w.sample.StartUptimeUS; start > 0 && w.reader.live {
 		w.lookups.skipTo((nowUS - start) / c.config.Interval.Microseconds())
 	}
-	c.ledger.dirty = c.ledger.dirty || w.books.opened
+	c.ledger.Dirty = c.ledger.Dirty || w.books.opened
 	c.describe(w)
 	if w.foundUS = nowUS; w.newborn {
 		c.watchYoung(w)
@@ -245,7 +245,7 @@ func (c *Collector) succeed(w *workload, nowUS int64) *workload {
 		next.reader.values.Clear(column.field)
 	}
 	next.books.restart(&next.reader.values)
-	c.ledger.dirty = true
+	c.ledger.Dirty = true
 	return next
 }
 

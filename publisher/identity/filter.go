@@ -5,14 +5,14 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/usagebus/usagebus/internal/stars"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // glob is one --include or --exclude.
 type glob struct {
-	field func(*schema.Workload) string
-	// pieces is the text around each *.
-	pieces []string
+	field  func(*schema.Workload) string
+	simple stars.Pattern
 	// full is used instead when there is a ?.
 	full *regexp.Regexp
 }
@@ -34,7 +34,7 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 		if field = strings.ToLower(strings.TrimSpace(field)); field == "cgroup" {
 			pattern = strings.Trim(pattern, "/")
 		}
-		g := glob{field: globFields[field], pieces: strings.Split(pattern, "*")}
+		g := glob{field: globFields[field], simple: stars.New(pattern)}
 		switch {
 		case g.field == nil:
 			return nil, fmt.Errorf("%s %q: before = comes name, tenant, runtime or cgroup", flag, text)
@@ -55,18 +55,10 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 }
 
 func (g *glob) matches(w *schema.Workload) bool {
-	text, last := g.field(w), len(g.pieces)-1
 	if g.full != nil {
-		return g.full.MatchString(text)
+		return g.full.MatchString(g.field(w))
 	}
-	if last == 0 {
-		return text == g.pieces[0]
-	}
-	text, ok := between(text, g.pieces[0], g.pieces[last])
-	for i := 1; ok && i < last; i++ {
-		_, text, ok = strings.Cut(text, g.pieces[i])
-	}
-	return ok
+	return g.simple.Matches(g.field(w))
 }
 
 func anyMatches(globs []glob, w *schema.Workload) bool {

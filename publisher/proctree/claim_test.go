@@ -28,7 +28,7 @@ func TestYARNPidFiles(t *testing.T) {
 
 func TestBadTrackIsRefused(t *testing.T) {
 	for _, target := range []string{"", "/run/[", "12345", "-1"} {
-		if _, err := New(Config{Track: []string{target}}, lab.Tree(t, lab.Files{"proc/": ""}), "", new(snapshot.Faults)); err == nil {
+		if _, err := New(Config{Track: []string{target}}, lab.Tree(t, lab.Files{"proc/": ""}), "", "", new(snapshot.Faults)); err == nil {
 			t.Errorf("--track %q was accepted", target)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/publisher/bootfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -29,6 +30,7 @@ type Collector struct {
 	proc     procDir
 	pidFiles pidFiles
 	folder   folder
+	file     bootfile.File[savedTree]
 
 	trees    []*tree
 	roots    map[processID]*tree // ended trees too, while their root exists
@@ -40,11 +42,13 @@ type Collector struct {
 }
 
 // New starts following the trees that config names, on the machine under rootfs.
-func New(config Config, rootfs, bootID string, faults *snapshot.Faults) (*Collector, error) {
+// It keeps them over a restart in stateDir, unless that is empty.
+func New(config Config, rootfs, stateDir, bootID string, faults *snapshot.Faults) (*Collector, error) {
 	c := &Collector{
 		rootfs: rootfs, bootID: bootID, faults: faults, proc: openProc(filepath.Join(rootfs, "proc"), faults),
 		roots: map[processID]*tree{}, leaders: map[int]*tree{}, members: map[int]*process{}, outsider: map[int]uint64{},
 	}
+	c.restore(stateDir)
 	err := c.track(config.Track)
 	if err == nil {
 		err = c.openFolder(config.AnnounceDir)
@@ -78,9 +82,11 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 				c.end(t)
 			}
 		}
+		c.file.Dirty = c.file.Dirty || t.ended || !t.reported
 		c.report(t, s)
 	}
 	c.trees = slices.DeleteFunc(c.trees, func(t *tree) bool { return t.ended })
+	c.faults.Report("the saved trees", c.rootfs, c.save(s.UptimeUS))
 }
 
 func (c *Collector) report(t *tree, s *snapshot.Snapshot) {
@@ -118,5 +124,6 @@ func (c *Collector) Close() error {
 	c.listener.Wait()
 	c.folder.close()
 	c.proc.close()
-	return nil
+	c.file.Dirty = true
+	return c.save(0)
 }

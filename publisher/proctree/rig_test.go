@@ -26,17 +26,18 @@ type fake struct {
 
 type rig struct {
 	*testing.T
-	root      string
-	config    Config
-	collector *Collector
-	faults    snapshot.Faults
-	found     snapshot.Snapshot
+	root, state string
+	config      Config
+	collector   *Collector
+	faults      snapshot.Faults
+	found       snapshot.Snapshot
 }
 
 func newRig(t *testing.T, processes []fake, track ...string) *rig {
 	t.Helper()
 	r := &rig{T: t, config: Config{Track: track, Folder: announce.Folder{AnnounceDir: "/announce"}}}
 	r.root = lab.Tree(t, lab.Files{"proc/": "", "etc/passwd": "root:x:0:0\nann:x:1000:1000\n"})
+	r.state = t.TempDir()
 	r.set(processes...)
 	r.restart()
 	return r
@@ -44,7 +45,7 @@ func newRig(t *testing.T, processes []fake, track ...string) *rig {
 
 // restart makes a collector that gets no notifications, so that only ticks move it.
 func (r *rig) restart() {
-	collector, err := New(r.config, r.root, "boot", &r.faults)
+	collector, err := New(r.config, r.root, r.state, "boot", &r.faults)
 	if err != nil {
 		r.Fatal(err)
 	}

@@ -48,6 +48,26 @@ func TestOrphansStay(t *testing.T) {
 	r.wantEvents("")
 }
 
+func TestARestartKeepsOrphansAndWhatWasCounted(t *testing.T) {
+	r := newRig(t, []fake{{pid: 10, parent: 1, cpu: 1}, {pid: 11, parent: 10, cpu: 2}, {pid: 12, parent: 10, cpu: 40}, {pid: 20, parent: 1, cpu: 7}})
+	r.announce("outer", 0, "pid=10")
+	r.announce("inner", 0, "pid=12")
+	r.announce("ends", 0, "pid=20")
+	r.tick()
+	r.remove(12)
+	r.set(fake{pid: 10, parent: 1, cpu: 1, reaped: 40}, fake{pid: 11, parent: 1, cpu: 3})
+	r.tick()
+	r.wantCPU("outer", 4)
+
+	r.remove(20)
+	r.set(fake{pid: 11, parent: 1, cpu: 5})
+	r.restart() // with no Close, as after kill -9
+	r.tick()
+	r.wantCPU("outer", 6)
+	r.wantCPU("ends", 7)
+	r.wantEvents("exit ends final=false;")
+}
+
 func TestReusedPidIsAnotherProcess(t *testing.T) {
 	r := newRig(t, []fake{{pid: 10, parent: 1}, {pid: 11, parent: 10, cpu: 2}}, "10")
 	r.tick()
