@@ -23,18 +23,18 @@ var headlines = []struct {
 	{"cores", schema.CPUCores, twoDecimals},
 	{"of", schema.CPUCount, whole},
 	{"limit", schema.CPULimitCores, twoDecimals},
-	{"memory", schema.MemWorkingSetBytes, size},
-	{"memory", schema.MemBytes, size},
-	{"limit", schema.MemLimitBytes, size},
-	{"available", schema.MemAvailableBytes, size},
-	{"of", schema.MemTotalBytes, size},
+	{"memory", schema.MemWorkingSetBytes, readableSize},
+	{"memory", schema.MemBytes, readableSize},
+	{"limit", schema.MemLimitBytes, readableSize},
+	{"available", schema.MemAvailableBytes, readableSize},
+	{"of", schema.MemTotalBytes, readableSize},
 	{"containers", schema.Containers, whole},
 	{"share", schema.MaxShare, func(v float64) string { return fmt.Sprintf("%.1f%%", 100*v) }},
 }
 
 func twoDecimals(v float64) string { return strconv.FormatFloat(v, 'f', 2, 64) }
 func whole(v float64) string       { return strconv.FormatFloat(v, 'f', 0, 64) }
-func size(v float64) string        { return humanize.IBytes(uint64(v)) }
+func readableSize(v float64) string        { return humanize.IBytes(uint64(v)) }
 
 func appendReadable(dst []byte, m *schema.Message) []byte {
 	who := m.Node

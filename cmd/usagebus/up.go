@@ -22,6 +22,7 @@ import (
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/size"
 	"github.com/usagebus/usagebus/internal/web"
 	"github.com/usagebus/usagebus/publisher"
 	"github.com/usagebus/usagebus/schema"
@@ -33,6 +34,7 @@ const upInstance = "usagebus-up"
 type upCommand struct {
 	Publisher publisher.Config   `embed:""`
 	Basis     shares.Basis       `default:"usage" enum:"usage,allocation" help:"What counts as a tenant's: usage, or allocation (the limits set on its workloads)."`
+	SharesLog size.Bytes         `name:"shares-log-size" default:"1GiB" placeholder:"SIZE" help:"Size at which shares.log becomes shares.log.1, in place of the one before (${default}); 0 for never."`
 	Tenants   tenants.Flag       `embed:""`
 	Alerts    alerts.Config      `embed:""`
 	Notify    notify.Config      `embed:""`
@@ -123,7 +125,8 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fl
 	if err != nil {
 		return nil, err
 	}
-	return []consumer.Machine{machine, judge, notifier, view, log}, machine.AddFile(env.Outputs, logPath, shares.Mesos)
+	return []consumer.Machine{machine, judge, notifier, view, log}, errors.Join(
+		machine.AddFile(env.Outputs, logPath, shares.Mesos), env.Outputs.RotateAt(logPath, int64(c.SharesLog)))
 }
 
 func (c *upCommand) alerting(env *consumer.Env, tenantMap *tenants.Map) (*alerts.Machine, *notify.Notifier, error) {

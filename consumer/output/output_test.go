@@ -194,3 +194,17 @@ func TestRefusedWritesWait(t *testing.T) {
 	c.must(c.set.Flush())
 	c.expect("", "head\nline 0\nline 1\nline 2\n")
 }
+
+func TestAFileRotatesAtItsSizeAndLosesNoLineToACrash(t *testing.T) {
+	c := start(t)
+	c.must(c.set.RotateAt(c.path(), 15))
+	c.write(1)
+	c.commit(false)
+	c.write(1)
+	c.commit(false)
+	c.write(1)
+	c.restart()
+	c.write(2)
+	c.expect(".1", "head\nline 0\nline 1\n")
+	c.expect("", "head\nline 2\nline 3\n")
+}

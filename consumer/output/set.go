@@ -31,10 +31,11 @@ type checkpoint struct {
 // time: machines use it from their own methods. The zero value keeps no
 // checkpoint, and only appends.
 type Set struct {
-	path  string
-	saved checkpoint
-	dirty bool // saved has yet to reach the disk, which it must before any line does
-	files map[string]*File
+	path   string
+	saved  checkpoint
+	dirty  bool // saved has yet to reach the disk, which it must before any line does
+	files  map[string]*File
+	limits map[string]int64
 }
 
 // Load reads the checkpoint in a folder that the caller has locked.
@@ -154,9 +155,22 @@ func (s *Set) Commit(state []byte, final bool) error {
 			delete(s.files, path)
 			_ = f.file.Close() // it is synced
 			f.retired()
+		} else if limit := s.limits[path]; limit > 0 && f.end >= limit && !f.comparing() {
+			// A crash from here on finds the checkpoint's file under its new name.
+			f.reopen = os.Rename(path, path+".1") == nil
 		}
 	}
 	return nil
+}
+
+// RotateAt renames a file to path.1, in place of any earlier one, at the first checkpoint at which it has so many bytes.
+func (s *Set) RotateAt(path string, bytes int64) error {
+	path, err := filepath.Abs(path)
+	if s.limits == nil {
+		s.limits = map[string]int64{}
+	}
+	s.limits[path] = bytes
+	return err
 }
 
 // Close closes the files, and saves nothing.
