@@ -78,15 +78,14 @@ func cluster(t testing.TB) *site {
 		}
 	}
 	// Servers advertise this to each other, and nothing to clients, so no one learns a way round the proxies.
-	deadEnd := newProxy(t, routes[0])
-	deadEnd.reset()
+	deadEnd := lastingAddress(t)
 	for i, route := range routes {
 		address, dir := lastingAddress(t), t.TempDir()
 		lab.Write(t, dir, lab.Files{"nats.conf": fmt.Sprintf(`server_name: s%d
 listen: %q
 jetstream {store_dir: %q, max_file_store: 1TB}
 cluster {name: chaos, listen: %q, advertise: %q, no_advertise: true, routes: [%s]}
-`, i, address, dir, route, deadEnd.listener.Addr(), strings.Join(urls[i], ", "))})
+`, i, address, dir, route, deadEnd, strings.Join(urls[i], ", "))})
 		s.addBroker(address, "Server is ready", must(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
 		s.brokers[i].links = links[i]
 	}
