@@ -145,6 +145,10 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 			hangup = true
 		case <-turns.C:
 		}
+		due := time.Since(saved) >= saveEvery
+		if due && !hangup {
+			r.awaitLull(ctx)
+		}
 		r.Do(func() {
 			if ctx.Err() != nil {
 				return
@@ -153,7 +157,7 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 				_ = r.Outputs.Reopen() // saving meets the same error
 				r.Feed.reload()
 			}
-			if hangup || r.unsaved != nil || r.Outputs.Backlog() > 0 || time.Since(saved) >= saveEvery {
+			if hangup || r.unsaved != nil || r.Outputs.Backlog() > 0 || due {
 				if saved, r.unsaved = time.Now(), r.Outputs.Flush(); r.unsaved == nil {
 					r.unsaved = r.save(false)
 				}

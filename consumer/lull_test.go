@@ -1,0 +1,28 @@
+package consumer
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestALullBeginsWhenTicksStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, start := &Runner{Feed: NewFeed()}, time.Now()
+		go func() {
+			time.Sleep(600 * time.Millisecond)
+			for range 20 {
+				time.Sleep(10 * time.Millisecond)
+				r.Do(func() { r.Feed.stats.Ticks++ })
+			}
+		}()
+		r.awaitLull(t.Context())
+		if waited := time.Since(start); waited < 800*time.Millisecond || waited > 900*time.Millisecond {
+			t.Errorf("waited %v for ticks that stopped after 800ms", waited)
+		}
+		start = time.Now()
+		if r.awaitLull(t.Context()); time.Since(start) != maxLullWait {
+			t.Errorf("waited %v with no ticks", time.Since(start))
+		}
+	})
+}
