@@ -70,7 +70,7 @@ func measureLatency(b *testing.B, nodesApart time.Duration) {
 				arrived[a.tickKey] = a.at
 			}
 		case <-time.After(10 * time.Second):
-			b.Fatalf("only %d of %d changes came", len(arrived), len(due))
+			b.Fatalf("only %d of %d changes came: the machine is too busy to keep up", len(arrived), len(due))
 		}
 	}
 	reportLatency(b, "stored", heartbeatTimes(b, conn), arrived)

@@ -20,6 +20,8 @@ const (
 	ledgerVersion = 1
 	// restPerByte keeps the writing of a large ledger to a megabyte a second.
 	restPerByte = time.Microsecond
+	// A few changes are saved at once, and a steady flow twice a second.
+	promptSaves, savesPerSecond = 16, 2
 )
 
 func (s *sender) load() error {
@@ -51,7 +53,7 @@ func (l *ledger) isWhole() bool {
 
 // keepSaving writes the ledger beside the sending, so that a slow or full disk delays no alert.
 func (s *sender) keepSaving() {
-	warnings := rate.Sometimes{Interval: time.Minute}
+	warnings, saves := rate.Sometimes{Interval: time.Minute}, rate.NewLimiter(savesPerSecond, promptSaves)
 	for {
 		select {
 		case <-s.stopping:
@@ -64,7 +66,7 @@ func (s *sender) keepSaving() {
 		} else {
 			rest = time.Duration(s.savedBytes) * restPerByte
 		}
-		s.pause(rest)
+		s.pause(max(rest, saves.Reserve().Delay()))
 	}
 }
 
