@@ -93,7 +93,7 @@ func (b *Basis) close(now time.Time) {
 // Notes returns sentences, safe on a terminal, on the period and the data that it lacks. A table ends with them.
 func (b *Basis) Notes() []string {
 	if b.Until.IsZero() {
-		return []string{"The log has nothing for this period. A running log writes its records at the end of each --window, 5m by default."}
+		return []string{plain.Terminal(b.Query.Dir) + " has nothing for this period. A running log writes its records at the end of each --window, 5m by default."}
 	}
 	const layout = "2006-01-02 15:04:05 MST"
 	nodes := english.Plural(len(b.observed), "node", "")
