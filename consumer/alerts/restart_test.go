@@ -35,16 +35,7 @@ func TestARestartOrAReloadAtAnyMessageChangesNothing(t *testing.T) {
 				if n.Name == "b" && second%15 > 7 {
 					continue
 				}
-				var messages []schema.Message
-				for i := range rapid.IntRange(1, 2).Draw(rt, "containers") {
-					m := Container(fmt.Sprint("c", i), 0, rapid.SampledFrom([]float64{500, 100}).Draw(rt, "memory"))
-					m.Values.Set(schema.MemLimitRatio, rapid.SampledFrom([]float64{0.95, 0.99, 0.85, 0.7, -1}).Draw(rt, "ratio"))
-					if rapid.IntRange(0, 5).Draw(rt, "oom") == 5 {
-						messages = append(messages, Event(schema.EventOOM, m))
-					}
-					messages = append(messages, m)
-				}
-				tick := n.Tick(seconds(second), messages...)
+				tick := n.Tick(seconds(second), drawMessages(rt)...)
 				switch rapid.IntRange(0, 20).Draw(rt, "fate") {
 				case 20:
 					continue
@@ -64,16 +55,33 @@ func TestARestartOrAReloadAtAnyMessageChangesNothing(t *testing.T) {
 		if !reflect.DeepEqual(steady.changes, upset.changes) {
 			rt.Fatalf("without restarts:\n%q\nwith:\n%q", steady.told, upset.told)
 		}
-		firing := map[string]bool{}
-		for _, a := range steady.changes {
-			if firing[a.Fingerprint] == (a.State == schema.Firing) {
-				rt.Fatalf("%s is %s twice", a.Alert, a.State)
-			}
-			firing[a.Fingerprint], fired[a.Alert] = a.State == schema.Firing, true
-		}
+		expectTurns(rt, steady.changes, fired)
 		steady.told, upset.told = nil, nil
 	})
 	if len(fired) != 7 {
 		t.Errorf("only these rules were tried: %v", fired)
+	}
+}
+
+func drawMessages(rt *rapid.T) (messages []schema.Message) {
+	for i := range rapid.IntRange(1, 2).Draw(rt, "containers") {
+		m := Container(fmt.Sprint("c", i), 0, rapid.SampledFrom([]float64{500, 100}).Draw(rt, "memory"))
+		m.Values.Set(schema.MemLimitRatio, rapid.SampledFrom([]float64{0.95, 0.99, 0.85, 0.7, -1}).Draw(rt, "ratio"))
+		if rapid.IntRange(0, 5).Draw(rt, "oom") == 5 {
+			messages = append(messages, Event(schema.EventOOM, m))
+		}
+		messages = append(messages, m)
+	}
+	return messages
+}
+
+// expectTurns checks that each alert fires and resolves by turns, and notes its rule.
+func expectTurns(rt *rapid.T, changes []*schema.Alert, fired map[string]bool) {
+	firing := map[string]bool{}
+	for _, a := range changes {
+		if firing[a.Fingerprint] == (a.State == schema.Firing) {
+			rt.Fatalf("%s is %s twice", a.Alert, a.State)
+		}
+		firing[a.Fingerprint], fired[a.Alert] = a.State == schema.Firing, true
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/usagebus/usagebus/internal/suggest"
 	"github.com/usagebus/usagebus/internal/when"
 	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // BuiltIn is the text of the rules that are used when no file is given.
@@ -36,8 +37,8 @@ const (
 )
 
 var (
-	ruleName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.: -]{0,199}$`)
-	labelName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]{0,199}$`) // what Alertmanager takes
+	ruleName  = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.: -]*$`)
+	labelName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_]*$`) // what Alertmanager takes
 	ruleKeys  = []string{"alert", "scope", "when", "clear", "for", "keep_firing_for", "labels", "annotations"}
 )
 
@@ -119,8 +120,8 @@ func (l *loader) add(number int, e *entry) {
 	r := &Rule{Name: strings.TrimSpace(e.Alert.Text)}
 	l.name, l.line, l.err = cmp.Or(r.Name, fmt.Sprint("rule ", number)), cmp.Or(e.Alert.Line, e.Scope.Line, e.When.Line), nil
 	l.checkKeys(e)
-	if !ruleName.MatchString(r.Name) {
-		l.fail(0, `it needs a name, such as "alert: MemoryNearLimit": up to 200 letters, digits, spaces and _ . : -`)
+	if !ruleName.MatchString(r.Name) || len(r.Name) > schema.MaxNameBytes {
+		l.fail(0, `it needs a name, such as "alert: MemoryNearLimit": up to 200 bytes of letters, digits, spaces and _ . : -`)
 	}
 	if r.Scope = l.scope(e.Scope); l.err != nil {
 		return
@@ -197,7 +198,7 @@ func (l *loader) texts(kind string, written map[string]yamlfile.Scalar, r *Rule)
 	for _, name := range slices.Sorted(maps.Keys(written)) {
 		var err error
 		switch line := written[name].Line; {
-		case !labelName.MatchString(name):
+		case !labelName.MatchString(name) || len(name) > schema.MaxNameBytes:
 			l.fail(line, "the %s %.60q needs a name of ASCII letters, digits and _, that starts with no digit", kind, name)
 		case kind == "label" && (name == NameLabel || slices.Contains(subjectLabels[r.Scope], name)):
 			l.fail(line, "every alert of the scope %s has the label %s already: choose another name", r.Scope, name)

@@ -92,7 +92,7 @@ func TestMistakesHaveTheirLine(t *testing.T) {
 		rule + "- {alert: A, when: 'true'}": `:4: A: the rule on line 2 has the same name and labels`,
 		rule + "- alert: B\n- alert: C":     `:5: C: it needs a condition`,
 
-		rule + `  annotations: {a: "{{ if .name }}{{ .nmae }}{{ end }}"}`:       `:4: A: the annotation a: unknown field "nmae": did you mean name?`,
+		rule + `  annotations: {a: "{{ if .name }}{{ .nane }}{{ end }}"}`:       `:4: A: the annotation a: unknown field "nane": did you mean name?`,
 		rule + `  annotations: {a: "{{ $labels.instance }}"}`:                   `unknown field "instance"`,
 		rule + `  annotations: {a: "{{ .name "}`:                                `:4: A: the annotation a: unclosed action`,
 		rule + `  annotations: {a: "{{ humanize $value }}"}`:                    `function "humanize" not defined: use one of`,

@@ -68,7 +68,9 @@ var (
 type text struct{ template *template.Template }
 
 // tidy drops the spaces that an editor leaves at the ends of lines, which YAML keeps in a block, even one that it folds.
-func tidy(source string) string { return strings.TrimSpace(extraSpaces.ReplaceAllString(source, "$1$2")) }
+func tidy(source string) string {
+	return strings.TrimSpace(extraSpaces.ReplaceAllString(source, "$1$2"))
+}
 
 func parseText(source string, r *Rule) (*text, error) {
 	if len(source) > maxTextBytes {
