@@ -96,6 +96,9 @@ func TestPackagesUnderSystemd(t *testing.T) {
 			m.run("systemctl kill --signal=KILL usagebus-broker")
 			m.await("systemctl show -P NRestarts usagebus-broker | grep 1 && usagebus tail --type share | grep -q shop")
 
+			m.run("systemctl stop 'usagebus-*'; timeout --preserve-status 3 usagebus up; timeout --preserve-status 2 usagebus-log; systemctl start " + all)
+			m.expect("find /var/lib/usagebus -user root", "")
+
 			m.run("systemctl disable --now usagebus-web; echo USAGEBUS_NODE=renamed >>/etc/usagebus/usagebus.env")
 			m.run(format.upgrade)
 			m.expect("systemctl is-active "+all+" || true", "active active active active active inactive")
