@@ -29,7 +29,7 @@ func (*topCommand) Help() string {
 Examples:
 
   usagebus top --view tenants --tenants tenants.yaml
-  usagebus top --sort mem% --filter 'shop !redis' | head`
+  usagebus top --sort mem/lim --filter 'shop !redis' | head`
 }
 
 func (c *topCommand) Validate() error { return errors.Join(c.Options.Validate(), c.Fleet.Validate()) }

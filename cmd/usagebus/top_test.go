@@ -79,7 +79,7 @@ func TestTopInATerminal(t *testing.T) {
 	if title := w.tmux("display-message", "-p", "#{pane_title}"); strings.Contains(title, "owned") {
 		t.Errorf("a name set the title to %q", title)
 	}
-	w.after("2 / sear Enter Enter n Enter", `Tenants › search › indexer.*of 1\.00 cores.*Memory \S+ of 2\.00G`)
+	w.after("2 / search Space !re Enter Enter n Enter", `Tenants › search › indexer.*of 1\.00 cores.*Memory \S+ of 2\.00G`)
 	w.after("?", "Zoom out")
 	w.tmux("resize-window", "-x140", "-y40")
 	w.after("x 1", `NET/S.*─ \\x1b\]2;owned\\a ─`)

@@ -29,6 +29,7 @@ type Fleet struct {
 
 	mu   sync.RWMutex
 	view View
+	only []string // the nodes that are followed, if not all
 }
 
 // New returns an empty fleet. The map may be nil.
@@ -180,6 +181,9 @@ func (f *Fleet) Write(report *shares.Report) error {
 func (f *Fleet) Alert(alert *schema.Alert) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	if node := alert.Labels["node"]; node != "" && len(f.only) > 0 && !slices.Contains(f.only, node) {
+		return
+	}
 	if alert.State == schema.Firing {
 		f.view.Firing[alert.Fingerprint] = alert
 		return

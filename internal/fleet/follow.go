@@ -40,6 +40,9 @@ func (f *Fleet) Follow(ctx context.Context, conn *nats.Conn, flags Flags, pastMe
 	if err != nil {
 		return err
 	}
+	f.mu.Lock()
+	f.only = flags.Nodes
+	f.mu.Unlock()
 	runner := consumer.Runner{Conn: conn, Feed: consumer.NewFeed(machine, f), Nodes: flags.Nodes, Back: pastOf(ctx, conn, pastMessages)}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return runner.Run(ctx) })

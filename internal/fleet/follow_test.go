@@ -18,9 +18,9 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-func follow(t *testing.T, url string) (*fleet.Fleet, *nats.Conn) {
+func follow(t *testing.T, url string, nodes ...string) (*fleet.Fleet, *nats.Conn) {
 	t.Helper()
-	flags := fleet.Flags{Bus: bus.Flags{Server: url}, Shares: shares.Config{Interval: time.Second, Basis: shares.Usage}}
+	flags := fleet.Flags{Bus: bus.Flags{Server: url}, Nodes: nodes, Shares: shares.Config{Interval: time.Second, Basis: shares.Usage}}
 	conn, err := flags.Bus.Connect(t.Context(), "test")
 	if err != nil {
 		t.Fatal(err)
@@ -78,6 +78,21 @@ func TestFollowNeedsNoJetStream(t *testing.T) {
 		_ = conn.Publish(schema.AlertSubject(alert.Alert), schema.MarshalAlert(alert)) // until it has subscribed
 		return len(v.Nodes) == 2 && v.Firing[alert.Fingerprint] != nil
 	})
+}
+
+func TestFollowLeavesOutOtherNodesAndTheirAlerts(t *testing.T) {
+	t.Parallel()
+	server := brokertest.Start(t)
+	cluster := fleettest.New(10)
+	own := cluster.Alerts(time.Now())[0]
+	own.Fingerprint, own.Labels["node"] = "0000000000000002", "node-002"
+	cluster.Publish(t, server.URL)
+	f, conn := follow(t, server.URL, "node-002")
+	await(t, f, "the node", func(v *fleet.View) bool { return len(v.Nodes) == 1 && v.Nodes["node-002"] != nil })
+	if err := conn.Publish(own.Subject(), schema.MarshalAlert(own)); err != nil {
+		t.Fatal(err)
+	}
+	await(t, f, "its alert alone", func(v *fleet.View) bool { return len(v.Firing) == 1 && v.Firing[own.Fingerprint] != nil })
 }
 
 func TestContainersAddUpToTheirTenants(t *testing.T) {

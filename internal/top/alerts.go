@@ -18,6 +18,8 @@ type alert struct {
 	trouble trouble
 }
 
+var severities = map[string]trouble{"info": information, "critical": critical}
+
 func newAlert(a *schema.Alert) alert {
 	labels := a.Labels
 	row := alert{
@@ -25,9 +27,7 @@ func newAlert(a *schema.Alert) alert {
 		subject: cmp.Or(labels["name"], labels["id"], labels["tenant"], labels["node"]),
 	}
 	if a.State == schema.Firing {
-		if row.trouble = warning; labels["severity"] == "critical" {
-			row.trouble = critical
-		}
+		row.trouble = cmp.Or(severities[labels["severity"]], warning)
 	}
 	return row
 }

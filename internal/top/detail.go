@@ -55,14 +55,14 @@ func detail(s *snapshot, c *container, a area) []string {
 		}
 	}
 	lines = append(lines, "")
-	const tallest = 16
-	charts := area{a.width, min(max(a.height-len(lines)-8, 7), tallest), a.zoom}
-	return slices.Concat(lines, c.sideBySide(charts), []string{""}, measures(&m.Values, a.width))
+	fields := append([]string{""}, measures(&m.Values, a.width)...)
+	a.height = min(max(a.height-len(lines)-len(fields), previewLeast), previewMost)
+	return slices.Concat(lines, c.sideBySide(a), fields)
 }
 
 // measures lists every field of a sample under its name on the wire, which rules use too.
 func measures(values *schema.Values, width int) []string {
-	const nameWidth, figureWidth, gap = 21, 8, 3
+	const nameWidth, figureWidth, gap = 22, 7, 3
 	var cells []string
 	for field, figure := range values.All() {
 		text := exact(figure)

@@ -35,6 +35,7 @@ type trouble uint8
 
 const (
 	calm trouble = iota
+	information
 	warning
 	critical
 )

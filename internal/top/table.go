@@ -227,7 +227,7 @@ func (t *table[Row]) hasPreview() bool                 { return t.kind.preview !
 func (t *table[Row]) preview(row int, a area) []string { return t.kind.preview(t.rows[row], a) }
 
 func (level trouble) look() style {
-	return [...]style{calm: faint, warning: warm, critical: hot}[level]
+	return [...]style{calm: faint, information: accent, warning: warm, critical: hot}[level]
 }
 
 func (level trouble) mark() string {
