@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -21,6 +22,8 @@ import (
 )
 
 const (
+	// reportGCPercent is low because the heap is mostly rows, which all live to the end.
+	reportGCPercent = 30
 	// progressAfter keeps a quick report from showing a bar.
 	progressAfter = 500 * time.Millisecond
 	// progressLineEvery is how often progress is told where there is no terminal.
@@ -73,6 +76,7 @@ func (c *reportCommand) Run(ctx context.Context) (err error) {
 	}
 	progress := reportProgress{began: time.Now(), onTerminal: term.IsTerminal(int(os.Stderr.Fd()))}
 	q.Progress = progress.show
+	debug.SetGCPercent(reportGCPercent)
 	var result printable
 	if c.Kind == "rightsize" {
 		result, err = report.Rightsize(ctx, q)
