@@ -108,8 +108,8 @@ func TestSeriesGoWithTheirContainerAndTheirNode(t *testing.T) {
 	if got := read(t, r.exporter, Selection{})["container_last_seen"]; len(got) != 1 || got[0].Metric["name"] != "stays" {
 		t.Errorf("after an exit: %v", got)
 	}
-	for second := range time.Duration(10) {
-		if err := r.feed.Advance(consumertest.Epoch.Add((2 + second) * time.Second)); err != nil {
+	for second := range 10 {
+		if err := r.feed.Advance(consumertest.Epoch.Add(time.Duration(2+second) * time.Second)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -120,8 +120,8 @@ func TestSeriesGoWithTheirContainerAndTheirNode(t *testing.T) {
 
 func TestStartTimeHoldsStillWhileTicksJitter(t *testing.T) {
 	r, starts := newRig(t), map[model.SampleValue]bool{}
-	for i, jitter := range []time.Duration{1, -2, 2, -2} {
-		r.node.Booted = r.node.Booted.Add(jitter * time.Millisecond)
+	for i, jitter := range []int{1, -2, 2, -2} {
+		r.node.Booted = r.node.Booted.Add(time.Duration(jitter) * time.Millisecond)
 		r.tick(time.Duration(i)*time.Second, consumertest.Container("web", 1, 1))
 		starts[read(t, r.exporter, Selection{})["container_start_time_seconds"][0].Value] = true
 	}

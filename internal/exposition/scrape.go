@@ -10,7 +10,10 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-const chunkBytes = 64 << 10
+const (
+	chunkBytes      = 64 << 10
+	usualLabelBytes = 256
+)
 
 // series is what one container, node or tenant gives to all its families.
 type series struct {
@@ -30,10 +33,16 @@ type scrape struct {
 
 func (s *scrape) take(view *fleet.View, only []string, boots boots) {
 	s.containers, s.nodes, s.tenants = s.containers[:0], s.nodes[:0], s.tenants[:0]
+	var nodes []*fleet.Node
+	containers := 0
 	for name, node := range view.Nodes {
 		if len(only) == 0 || slices.Contains(only, name) {
-			s.takeNode(node, boots.of(node))
+			nodes, containers = append(nodes, node), containers+len(node.Containers)
 		}
+	}
+	s.containers = slices.Grow(s.containers, containers) // at once, as growing would take five times the memory
+	for _, node := range nodes {
+		s.takeNode(node, boots.of(node))
 	}
 	if len(only) > 0 {
 		return
@@ -69,7 +78,7 @@ func (s *scrape) takeNode(node *fleet.Node, bootUS int64) {
 func next(list *[]series) *series {
 	*list = slices.Grow(*list, 1)[:len(*list)+1]
 	last := &(*list)[len(*list)-1]
-	*last = series{labels: last.labels[:0]}
+	*last = series{labels: slices.Grow(last.labels[:0], usualLabelBytes)}
 	return last
 }
 

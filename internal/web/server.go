@@ -65,6 +65,7 @@ func (c Config) Listen(dataDir cli.DataDir) (*Server, error) {
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	s.address = url.URL{Scheme: "http", Host: net.JoinHostPort(listen.PublicHost(address.IP, secure), port), Path: "/"}
 	if secure != nil {
+		secure.NextProtos = []string{"h2", "http/1.1"} // the page is many small files
 		s.listener, s.address.Scheme = tls.NewListener(listener, secure), "https"
 	}
 	return s, nil

@@ -75,7 +75,9 @@ func TestAnEmptySecretFileAdmitsNoOne(t *testing.T) {
 }
 
 func TestHTTPS(t *testing.T) {
-	lender := httptest.NewTLSServer(nil) // of a certificate for loopback, and a client that trusts it
+	lender := httptest.NewUnstartedServer(nil) // of a certificate for loopback, and a client that trusts it
+	lender.EnableHTTP2 = true
+	lender.StartTLS()
 	defer lender.Close()
 	pair := lender.TLS.Certificates[0]
 	dir := lab.Tree(t, lab.Files{
@@ -84,9 +86,12 @@ func TestHTTPS(t *testing.T) {
 	})
 	server := listenIn(t, cli.DataDir{DataDir: dir}, Config{HTTP: "127.0.0.1:0", TLSCert: dir + "/cert.pem", TLSKey: dir + "/key.pem"})
 	go func() { _ = server.Serve(t.Context(), Site{Fleet: fleet.New(nil)}) }()
-	response := must(lender.Client().Get(server.URL()))
+	response, err := lender.Client().Get(server.URL())
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
-	if response.TLS == nil || response.StatusCode != http.StatusOK {
+	if response.Proto != "HTTP/2.0" || response.StatusCode != http.StatusOK {
 		t.Errorf("%s: %s", server.URL(), response.Status)
 	}
 }
