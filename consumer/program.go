@@ -43,6 +43,17 @@ type Env struct {
 	Dir string
 	// Nodes is the part of the fleet that is consumed, or empty for all.
 	Nodes []string
+
+	hurry chan struct{}
+}
+
+// SaveSoon asks for an early checkpoint, and does not wait. It is for a result that a
+// crash could not make again: one of the clock alone, or any without JetStream.
+func (e *Env) SaveSoon() {
+	select {
+	case e.hurry <- struct{}{}:
+	default:
+	}
 }
 
 // Reloader is a [Machine] that reads its settings again on SIGHUP, between two messages.
@@ -81,12 +92,13 @@ func (p Program) Runner(d *daemon.Daemon, nodes []string) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	machines, err := p.Build(&Env{Outputs: outputs, Conn: d.Conn, Monitor: d.Monitor, Dir: d.Dir, Nodes: nodes})
+	hurry := make(chan struct{}, 1)
+	machines, err := p.Build(&Env{Outputs: outputs, Conn: d.Conn, Monitor: d.Monitor, Dir: d.Dir, Nodes: nodes, hurry: hurry})
 	if err != nil {
 		outputs.Close()
 		return nil, err
 	}
-	r := &Runner{Conn: d.Conn, Streams: d.Streams, Feed: NewFeed(machines...), Outputs: outputs, Nodes: nodes, Monitor: d.Monitor}
+	r := &Runner{Conn: d.Conn, Streams: d.Streams, Feed: NewFeed(machines...), Outputs: outputs, Nodes: nodes, Monitor: d.Monitor, hurry: hurry}
 	if p.FromStart {
 		r.Back = WholeStream
 	}

@@ -57,6 +57,7 @@ type Runner struct {
 	lag      time.Duration
 	unsaved  error // why the last write to the disk failed
 	fail     context.CancelCauseFunc
+	hurry    chan struct{} // see Env.SaveSoon
 }
 
 // position is the last message that was taken from the stream. A stream can
@@ -136,17 +137,19 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 	beat, warnings := r.Monitor.Pulse("the consumer", maxStill), rate.Sometimes{Interval: time.Minute}
 	turns := time.NewTicker(maxSleep)
 	defer turns.Stop()
-	for saved := time.Now(); ; beat() {
+	for plan := (schedule{saved: time.Now()}); ; beat() {
 		hangup := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-hangups:
 			hangup = true
+		case <-r.hurry:
+			plan.wanted = true
 		case <-turns.C:
 		}
-		due := time.Since(saved) >= saveEvery
-		if due && !hangup {
+		due := plan.isDue(time.Now())
+		if due && !hangup && !plan.isUrgent() {
 			r.awaitLull(ctx)
 		}
 		r.Do(func() {
@@ -158,9 +161,11 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 				r.Feed.reload()
 			}
 			if hangup || r.unsaved != nil || r.Outputs.Backlog() > 0 || due {
-				if saved, r.unsaved = time.Now(), r.Outputs.Flush(); r.unsaved == nil {
+				began := time.Now()
+				if r.unsaved = r.Outputs.Flush(); r.unsaved == nil {
 					r.unsaved = r.save(false)
 				}
+				plan = schedule{saved: began, took: time.Since(began)}
 			}
 			if r.unsaved != nil {
 				warnings.Do(func() { slog.Warn("cannot write the output or the state; trying again", "error", r.unsaved) })

@@ -60,7 +60,7 @@ func (c Config) endpoints() (all []endpoint, err error) {
 
 // Open starts the outputs, which run until [Notifier.Finish]. A replay has none.
 func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) {
-	n := &Notifier{firing: map[string]*schema.Alert{}}
+	n := &Notifier{env: env, firing: map[string]*schema.Alert{}}
 	endpoints, err := c.endpoints()
 	if err != nil {
 		return nil, err

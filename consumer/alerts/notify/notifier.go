@@ -29,6 +29,7 @@ const (
 type Notifier struct {
 	lines   *lines
 	senders []*sender
+	env     *consumer.Env
 
 	firing     map[string]*schema.Alert // by fingerprint
 	complete   bool                     // firing has those from before the start too
@@ -44,6 +45,9 @@ func (n *Notifier) Changed(alert *schema.Alert, clock consumer.Clock) error {
 		n.firing[alert.Fingerprint] = alert
 	} else {
 		delete(n.firing, alert.Fingerprint)
+	}
+	if !clock.Behind {
+		n.env.SaveSoon()
 	}
 	// One node's backlog is behind while the consumer is not.
 	news := n.live && !clock.Behind

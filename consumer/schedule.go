@@ -10,6 +10,27 @@ const (
 	maxLullWait = 1500 * time.Millisecond
 )
 
+// schedule says when the next checkpoint is.
+type schedule struct {
+	saved  time.Time
+	took   time.Duration
+	wanted bool // by a machine
+}
+
+// isDue lets early checkpoints have a twentieth of the time, or a hundredth if each is a long stall.
+func (s schedule) isDue(now time.Time) bool {
+	rest := saveEvery
+	if s.isUrgent() {
+		rest = 20 * s.took
+	} else if s.wanted {
+		rest = min(rest, 100*s.took)
+	}
+	return now.Sub(s.saved) >= rest
+}
+
+// isUrgent reports whether a checkpoint is wanted, and too short to be worth waiting for a lull.
+func (s schedule) isUrgent() bool { return s.wanted && s.took < 2*lullLength }
+
 // awaitLull returns when ticks have just stopped coming. Nodes tick together,
 // and a checkpoint of a large fleet would hold up their alerts if it met them.
 func (r *Runner) awaitLull(ctx context.Context) {

@@ -26,3 +26,15 @@ func TestALullBeginsWhenTicksStop(t *testing.T) {
 		}
 	})
 }
+
+func TestEarlyCheckpointsAreSpacedByTheirCost(t *testing.T) {
+	for want, s := range map[time.Duration]schedule{
+		saveEvery:              {took: time.Millisecond},
+		100 * time.Millisecond: {took: 5 * time.Millisecond, wanted: true},
+		20 * time.Second:       {took: 200 * time.Millisecond, wanted: true},
+	} {
+		if due := s.saved.Add(want); !s.isDue(due) || s.isDue(due.Add(-1)) {
+			t.Errorf("%+v is not due after just %v", s, want)
+		}
+	}
+}
