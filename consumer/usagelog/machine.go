@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	stateVersion = 3
+	stateVersion = 1
 	day          = 24 * time.Hour
 	// maxSpan is how far back one tick's rises are spread.
 	maxSpan = 31 * day

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -93,12 +94,27 @@ func (t *trial) consumers(ctx context.Context) error {
 	t.hold("all four's memory over Prometheus's", total(costs).memoryMiB()/prometheus.memoryMiB(), atMost(0.5))
 
 	t.stop(publisher, pipeline[0])
-	if err := os.RemoveAll(t.path("data")); err != nil {
-		return err
-	}
-	up, err := t.measure(ctx, settle, consumerDuration/2, t.start("up", t.ours("usagebus", "up", "--rules", t.path("rules.yaml"))...))
-	t.noteCost("up, with its publisher", total(up))
+	up, err := t.measureUp(ctx)
+	t.noteCost("up", up)
+	t.hold("Prometheus's CPU over up's", prometheus.cpuMS/up.cpuMS, atLeast(3))
+	t.hold("up's memory over Prometheus's", up.memoryMiB()/prometheus.memoryMiB(), atMost(0.5))
 	return err
+}
+
+// measureUp has the broker and the consumers in one process. Its own publisher
+// looks at an empty folder, and a separate one sends the containers.
+func (t *trial) measureUp(ctx context.Context) (cost, error) {
+	if err := cmp.Or(os.RemoveAll(t.path("data")), os.Mkdir(t.path("empty"), 0o700)); err != nil {
+		return cost{}, err
+	}
+	up := t.start("up", t.ours("usagebus", "up", "--rules", t.path("rules.yaml"), "--rootfs", t.path("empty"), "--node", "empty")...)
+	t.start("publisher", t.ours("usagebus-publisher")...)
+	costs, err := t.measure(ctx, settle, consumerDuration, up)
+	shares, _ := os.ReadFile(t.path("data/shares.log"))
+	if lines := bytes.Count(shares, []byte("\n")); err == nil && lines < t.containers*int(consumerDuration.Seconds()) {
+		err = fmt.Errorf("up wrote only %d shares", lines)
+	}
+	return total(costs), err
 }
 
 // watchWrites returns a function that ends the watch. That gives, in ascending
