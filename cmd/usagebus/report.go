@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -85,6 +86,9 @@ func (c *reportCommand) Run(ctx context.Context) (err error) {
 	}
 	if progress.bar != nil {
 		_ = progress.bar.Clear() // only a display
+	}
+	if ctx.Err() != nil { // which would pass for a clean stop
+		return errors.New("interrupted before the report was made")
 	}
 	if err == nil {
 		err = result.Write(os.Stdout, c.Format)
