@@ -2,6 +2,7 @@ package schema
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -177,6 +178,19 @@ func (d *Decoder) value(row *Definition, m *Message) (err error) {
 
 // number takes floats for integers too, as JavaScript encoders send them from 2^32 up.
 func (d *Decoder) number() (float64, error) {
+	// Nearly every value is a small unsigned integer, which the codec reads through two interfaces.
+	if rest := d.in.rest(); len(rest) >= 5 {
+		switch code := rest[0]; {
+		case code <= msgpcode.PosFixedNumHigh:
+			return float64(d.in.take(1)[0]), nil
+		case code == msgpcode.Uint8:
+			return float64(d.in.take(2)[1]), nil
+		case code == msgpcode.Uint16:
+			return float64(binary.BigEndian.Uint16(d.in.take(3)[1:])), nil
+		case code == msgpcode.Uint32:
+			return float64(binary.BigEndian.Uint32(d.in.take(5)[1:])), nil
+		}
+	}
 	if d.nextIs(msgpcode.Double) || d.nextIs(msgpcode.Float) {
 		return d.codec.DecodeFloat64()
 	}
