@@ -1,9 +1,7 @@
 package web
 
 import (
-	"embed"
 	"encoding/json"
-	"io/fs"
 	"net/http"
 
 	"golang.org/x/sync/semaphore"
@@ -12,11 +10,6 @@ import (
 	"github.com/usagebus/usagebus/internal/exposition"
 	"github.com/usagebus/usagebus/internal/fleet"
 )
-
-// page holds no figure and no name, so it needs no secret.
-//
-//go:embed page
-var page embed.FS
 
 // contentPolicy lets the page load only its own files, and makes the browser refuse to parse text as HTML.
 const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
@@ -47,9 +40,8 @@ func (s Site) Handler(token string) http.Handler {
 	private.HandleFunc("GET /api/report", reporter.serveView)
 	private.HandleFunc("GET /api/report.csv", reporter.serveCSV)
 
-	files, _ := fs.Sub(page, "page") // the name is valid
 	routes := http.NewServeMux()
-	routes.Handle("GET /", http.FileServerFS(files))
+	routes.Handle("GET /", pageFiles())
 	routes.Handle("GET /metrics", requireToken(token, private))
 	routes.Handle("GET /api/", requireToken(token, private))
 	return compressed(isolated(routes))

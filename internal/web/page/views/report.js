@@ -58,7 +58,10 @@ function decimalsFor(total) {
 
 /** @param {ReportView} report */
 function sheet({ rows, sum }) {
-  const keys = Object.keys(sum);
+  // The cost follows the names, where a narrow window does not hide it.
+  /** @param {string} key */
+  const place = (key) => (typeof sum[key] === 'string' ? 0 : key === 'cost' ? 1 : 2);
+  const keys = Object.keys(sum).sort((a, b) => place(a) - place(b));
   const formats = Object.fromEntries(keys.map((key) => [key, numbers[key]?.[1] ?? decimalsFor(Number(sum[key]))]));
   /** @param {string} key */
   const align = (key) => ({ class: typeof sum[key] === 'string' ? '' : 'number' });
