@@ -337,6 +337,23 @@ func TestCrashWithTheMessagesGoneCountsNothingTwice(t *testing.T) {
 	}
 }
 
+func TestTheStateOutlivesAChangeToTheTableOfFields(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), NewNode("n", 4, 1000)
+	for at := -25; at <= 25; at++ {
+		if l.deliver(n.Tick(seconds(at), Container("web", float64(100+at), 1))); at == 15 {
+			l.checkpoint()
+			slices.Reverse(usagelog.Counters)
+			defer slices.Reverse(usagelog.Counters)
+			l.start()
+		}
+	}
+	for _, kind := range []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day} {
+		if got := cpuOf(l.finish().records(kind, "web")); sum(got) != 50 {
+			t.Errorf("the %s records have %v", kind, got)
+		}
+	}
+}
+
 func TestRawHasEverySample(t *testing.T) {
 	l, n := newLog(t, time.Minute), NewNode("n", 4, 1000)
 	l.config.Raw = true

@@ -1,0 +1,3 @@
+package usagelog
+
+var Counters = counters
