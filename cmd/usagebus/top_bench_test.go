@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -16,6 +17,8 @@ import (
 // BenchmarkTop runs the built program on a pty, against 10,000 containers that tick
 // each second. It is left alone for 30 seconds, and then given each turn's keys.
 func BenchmarkTop(b *testing.B) {
+	// The stopwatch must not queue behind the broker and the made-up nodes, which share this process.
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	server := brokertest.Start(b)
 	fleettest.New(10_000).Publish(b, server.URL)
 	cmd, terminal := onPty(b, nil, "top", "--server", server.URL)
