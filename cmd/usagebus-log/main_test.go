@@ -110,13 +110,13 @@ func BenchmarkMemory(b *testing.B) {
 	for time.Since(r.publish(backlogStep)) > backlogStep {
 		r.awaitTicks()
 	}
-	residentKiB, resident := 0, regexp.MustCompile(`VmRSS:\s*(\d+)`)
+	resident := regexp.MustCompile(`VmRSS:\s*(\d+)`)
 	var sum, highest, readings int
 	for began := time.Now(); time.Since(began) < 70*time.Second; {
 		time.Sleep(time.Until(r.publish(time.Second).Add(time.Second)))
 		status, err := os.ReadFile(filepath.Join("/proc", fmt.Sprint(r.process.Pid), "status"))
 		r.check(err)
-		residentKiB, _ = strconv.Atoi(string(resident.FindSubmatch(status)[1]))
+		residentKiB, _ := strconv.Atoi(string(resident.FindSubmatch(status)[1]))
 		if time.Since(began) > 10*time.Second {
 			sum, highest, readings = sum+residentKiB, max(highest, residentKiB), readings+1
 		}

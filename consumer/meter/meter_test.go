@@ -55,7 +55,8 @@ func TestMetersAreRightHoweverTheyAreMerged(t *testing.T) {
 			seconds, integral = seconds+p.span.Seconds(), integral+p.value*p.span.Seconds()
 		}
 		for _, p := range all {
-			squares += math.Pow(p.value-integral/seconds, 2) * p.span.Seconds()
+			distance := p.value - integral/seconds
+			squares += distance * distance * p.span.Seconds()
 		}
 		expect := func(what string, want, tolerance float64, value func() (float64, bool)) {
 			if got, known := value(); !known || math.Abs(got-want) > tolerance*want+1e-9 {

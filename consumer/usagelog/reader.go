@@ -21,7 +21,7 @@ type Damage struct {
 	Err  error
 }
 
-func (d Damage) Error() string {
+func (d Damage) String() string {
 	if d.Line == 0 {
 		return fmt.Sprintf("%s: %v", d.Path, d.Err)
 	}

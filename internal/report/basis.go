@@ -125,7 +125,7 @@ func (b *Basis) Err() error {
 	}
 	lines := []string{fmt.Sprintf("the log is damaged in %s; the rest was counted", english.Plural(b.DamageCount, "place", ""))}
 	for _, damage := range b.Damage {
-		lines = append(lines, plain.Terminal(damage.Error()))
+		lines = append(lines, plain.Terminal(damage.String()))
 	}
 	if more := b.DamageCount - len(b.Damage); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))

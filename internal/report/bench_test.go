@@ -60,6 +60,7 @@ func BenchmarkReport(b *testing.B) {
 var peakResident = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
 func measure(b *testing.B, args []string) {
+	b.Helper()
 	program := lab.Program(b, "usagebus")
 	var cpu time.Duration
 	var peakKiB int

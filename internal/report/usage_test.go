@@ -74,29 +74,35 @@ func TestAllocationIsPricedWhereThereIsOne(t *testing.T) {
 	}
 }
 
-// The reports are held against the ticks themselves, whichever records and files the log has made of them.
-func TestAnyCutOfAnyLogMatchesTheTicks(t *testing.T) {
-	const step, steps = 20 * time.Minute, 150
-	for seed := range uint64(6) {
-		random := rand.New(rand.NewPCG(seed, 3))
-		l := newLog(t, "2026-03-28T07:00:00Z", []time.Duration{10 * time.Minute, step}[seed%2])
-		var used [2][steps + 1]float64 // by node and step, in seconds
-		for i := range used {
-			n, total := NewNode(fmt.Sprint("n", i), 4, 4096), 0.0
-			n.Interval = step
-			for at := range steps + 1 {
-				used[i][at] = float64(random.IntN(1000) * min(at, 1))
-				total += used[i][at]
-				// The second node's ticks are a backlog, for days that may be closed.
-				l.deliver(Delayed(time.Duration(i)*steps*step, n.Tick(time.Duration(at)*step, Container(n.Name, total, 1))))
-				if random.IntN(40) == 0 {
-					l.stop()
-				}
-			}
-			if seed%3 == uint64(i) {
-				l.closeDays()
+const step, steps = 20 * time.Minute, 150
+
+// randomLog returns the CPU seconds of each node and step too.
+func randomLog(t *testing.T, seed uint64, random *rand.Rand) (l *log, used [2][steps + 1]float64) {
+	l = newLog(t, "2026-03-28T07:00:00Z", []time.Duration{10 * time.Minute, step}[seed%2])
+	for i := range used {
+		n, total := NewNode(fmt.Sprint("n", i), 4, 4096), 0.0
+		n.Interval = step
+		for at := range steps + 1 {
+			used[i][at] = float64(random.IntN(1000) * min(at, 1))
+			total += used[i][at]
+			// The second node's ticks are a backlog, for days that may be closed.
+			l.deliver(Delayed(time.Duration(i)*steps*step, n.Tick(time.Duration(at)*step, Container(n.Name, total, 1))))
+			if random.IntN(40) == 0 {
+				l.stop()
 			}
 		}
+		if seed%3 == uint64(i) {
+			l.closeDays()
+		}
+	}
+	return l, used
+}
+
+// The reports are held against the ticks themselves, whichever records and files the log has made of them.
+func TestAnyCutOfAnyLogMatchesTheTicks(t *testing.T) {
+	for seed := range uint64(6) {
+		random := rand.New(rand.NewPCG(seed, 3))
+		l, used := randomLog(t, seed, random)
 		for range 12 {
 			zone := must(time.LoadLocation([]string{"UTC", "Europe/Oslo", "Asia/Kathmandu"}[random.IntN(3)]))
 			since := Epoch.Add(time.Duration(random.IntN(1500)-200) * time.Minute)
