@@ -140,7 +140,7 @@ func TestTopSaysWhyItHasNoTable(t *testing.T) {
 func onPty(t testing.TB, env []string, args ...string) (*exec.Cmd, *os.File) {
 	t.Helper()
 	cmd := exec.Command(lab.Program(t, "usagebus"), args...)
-	cmd.Env = append(env, "TERM=xterm-256color")
+	cmd.Env = append([]string{"TERM=xterm-256color"}, env...)
 	terminal, err := pty.StartWithSize(cmd, &pty.Winsize{Cols: 132, Rows: 40})
 	if err != nil {
 		t.Fatal(err)

@@ -158,7 +158,8 @@ func (f *Fleet) Advance(clock consumer.Clock) (time.Time, error) {
 func (f *Fleet) Write(report *shares.Report) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	rows := append(f.view.Shares.Rows[:0], report.Rows...)
+	rows := f.view.Shares.Rows
+	rows = append(rows[:0], report.Rows...)
 	f.view.Shares, f.view.Shares.Rows = *report, rows
 	for i := range rows {
 		trace := f.view.Tenants[rows[i].Tenant]

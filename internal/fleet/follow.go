@@ -77,7 +77,10 @@ func (f *Fleet) FollowAlerts(ctx context.Context, conn *nats.Conn) error {
 		reconnects := conn.Stats().Reconnects
 		stop, err := f.subscribeAlerts(ctx, conn)
 		// The server that comes back may have another stream, so each connection starts anew.
-		for sleep(ctx, time.Second) && err == nil && conn.Stats().Reconnects == reconnects {
+		for sleep(ctx, time.Second) {
+			if err != nil || conn.Stats().Reconnects != reconnects {
+				break
+			}
 		}
 		if err == nil {
 			stop()

@@ -52,6 +52,9 @@ var nodeKind = kind[node]{
 		{title: "CPU", rank: 2, width: 5, unit: cores, figure: func(n *node) float64 { return n.cpu }},
 		{title: "CPUS", rank: 5, width: 4, unit: count, figure: func(n *node) float64 { return n.cpuCeiling }},
 		{title: "TREND", rank: 4, trend: func(n *node, width int, zoom int64) string {
+			if n.state != up {
+				return spaces(width)
+			}
 			return cpuInk.of(sparkline(n.series(cpuOf, zoom), width, n.cpuCeiling))
 		}},
 		{title: "CPU%", unit: percent, gauge: heat, figure: func(n *node) float64 { return ratio(n.cpu, n.cpuCeiling) }},

@@ -14,6 +14,9 @@ import (
 	"github.com/usagebus/usagebus/internal/plain"
 )
 
+// maxCatchUp is the time, beyond the user's patience, that reading the stream's past may take.
+const maxCatchUp = time.Minute
+
 // Print writes one table, with every row and column and whole names, once the
 // fleet is up to date. If that takes longer than patience, it says why.
 func Print(ctx context.Context, out io.Writer, source Source, options Options, patience time.Duration) error {
@@ -30,7 +33,8 @@ func Print(ctx context.Context, out io.Writer, source Source, options Options, p
 // awaitLive waits for a second live tick of shares: the first may still be from the stream's past.
 func awaitLive(ctx context.Context, source Source, patience time.Duration) error {
 	first, ready, behind := int64(-1), false, false
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+	var spent time.Duration // until it had caught up
+	for start := time.Now(); time.Since(start) < patience+spent; {
 		source.Fleet.Read(func(v *fleet.View) {
 			if behind = v.CatchingUp; !behind && v.Shares.Live && v.Shares.Nodes > 0 {
 				if ready = first >= 0 && v.Shares.Tick > first; first < 0 {
@@ -40,6 +44,9 @@ func awaitLive(ctx context.Context, source Source, patience time.Duration) error
 		})
 		if ready {
 			return nil
+		}
+		if behind {
+			spent = min(time.Since(start), maxCatchUp)
 		}
 		select {
 		case <-ctx.Done():
@@ -51,7 +58,7 @@ func awaitLive(ctx context.Context, source Source, patience time.Duration) error
 	case !source.Connected():
 		return errors.New("the broker is out of reach: start `usagebus up`, or name one with --server")
 	case behind:
-		return fmt.Errorf("still reading the stream's past after %v: give a longer --wait", patience)
+		return errors.New("this machine cannot keep up with the stream: narrow it with --nodes")
 	case first >= 0:
 		return nil
 	}

@@ -121,7 +121,7 @@ func (m *model) notice(state state) string {
 func (m *model) tabLabel(tab int) string {
 	number, name := fmt.Sprint(tab+1), tabs[tab].name
 	if m.width < 64 && tab != m.tab {
-		name = name[:1]
+		return " " + faint.of(number) + " " + name[:1] + " "
 	}
 	if tab == alertsTab && m.snapshot.firing > 0 {
 		name += " " + hot.of("("+count(float64(m.snapshot.firing))+")")
@@ -166,11 +166,11 @@ func (m *model) body() []string {
 	}
 	var lines []string
 	if stack := m.stacks[m.tab]; len(stack) > 1 {
-		path := " " + faint.of(tabs[m.tab].name)
+		path := []string{" " + faint.of(tabs[m.tab].name)}
 		for _, p := range stack[1:] {
-			path += faint.of(" › ") + bold.of(shorten(p.title, m.width/len(stack)))
+			path = append(path, bold.of(shorten(p.title, m.width/len(stack))))
 		}
-		lines = append(lines, path)
+		lines = append(lines, strings.Join(path, faint.of(" › ")))
 	}
 	p := m.page()
 	if !p.isDetail() {
@@ -220,7 +220,7 @@ func (m *model) whyEmpty(p *page) []string {
 }
 
 func (m *model) centred(texts ...string) []string {
-	lines := make([]string, max(0, m.bodyHeight()-len(texts)-2)/2)
+	lines := fit(nil, max(0, m.bodyHeight()-len(texts)-2)/2)
 	for _, text := range texts {
 		lines = append(lines, spaces((m.width-widthOf(text))/2)+text)
 	}
