@@ -32,9 +32,9 @@ var headlines = []struct {
 	{"share", schema.MaxShare, func(v float64) string { return fmt.Sprintf("%.1f%%", 100*v) }},
 }
 
-func twoDecimals(v float64) string { return strconv.FormatFloat(v, 'f', 2, 64) }
-func whole(v float64) string       { return strconv.FormatFloat(v, 'f', 0, 64) }
-func readableSize(v float64) string        { return humanize.IBytes(uint64(v)) }
+func twoDecimals(v float64) string  { return strconv.FormatFloat(v, 'f', 2, 64) }
+func whole(v float64) string        { return strconv.FormatFloat(v, 'f', 0, 64) }
+func readableSize(v float64) string { return humanize.IBytes(uint64(v)) }
 
 func appendReadable(dst []byte, m *schema.Message) []byte {
 	who := m.Node

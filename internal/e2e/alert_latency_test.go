@@ -50,6 +50,7 @@ type tickKey struct {
 }
 
 func measureLatency(b *testing.B, nodesApart time.Duration) {
+	b.Helper()
 	s := newSite(b)
 	s.startBroker()
 	conn, err := nats.Connect(s.url())
@@ -85,6 +86,7 @@ func measureLatency(b *testing.B, nodesApart time.Duration) {
 
 // sendTicks returns when each tick that changes a probe was due.
 func sendTicks(b *testing.B, conn *nats.Conn, nodesApart time.Duration) map[tickKey]time.Time {
+	b.Helper()
 	due, cluster := map[tickKey]time.Time{}, fleettest.New(latencyContainers)
 	begin := time.Now().Truncate(time.Second).Add(3 * time.Second)
 	for second := range warmTicks + measuredTicks {
@@ -119,6 +121,7 @@ func (s site) twentyRules() string {
 
 // setProbe edits the tick's last container, and reports whether that changes its alert.
 func setProbe(b *testing.B, tick []consumer.Delivery, phase int) (node string, changes bool) {
+	b.Helper()
 	last := &tick[len(tick)-2]
 	m, err := schema.Unmarshal(last.Payload)
 	if err != nil {
@@ -137,6 +140,7 @@ type arrival struct {
 }
 
 func listenForProbes(b *testing.B, url string) <-chan arrival {
+	b.Helper()
 	arrivals := make(chan arrival, 1<<16)
 	conn, err := nats.Connect(url)
 	if err == nil {
@@ -154,6 +158,7 @@ func listenForProbes(b *testing.B, url string) <-chan arrival {
 }
 
 func heartbeatTimes(b *testing.B, conn *nats.Conn) map[tickKey]time.Time {
+	b.Helper()
 	js, _ := jetstream.New(conn) // it fails only on options
 	ordered, err := js.OrderedConsumer(b.Context(), schema.StreamUsage, jetstream.OrderedConsumerConfig{FilterSubjects: []string{"usage.v1.node.*.heartbeat"}})
 	if err != nil {
@@ -173,6 +178,7 @@ func heartbeatTimes(b *testing.B, conn *nats.Conn) map[tickKey]time.Time {
 }
 
 func reportLatency(b *testing.B, name string, from, arrived map[tickKey]time.Time) {
+	b.Helper()
 	var ms []float64
 	for key, at := range arrived {
 		ms = append(ms, at.Sub(from[key]).Seconds()*1000)
