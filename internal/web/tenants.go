@@ -7,6 +7,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // chartedTenants is as many lines as can be told apart by colour.
@@ -59,7 +60,7 @@ func tenantTable(view *fleet.View) table[*shares.Row, tenantRow] {
 		usual: "share",
 		columns: map[string]func(*shares.Row) rank{
 			"name":   func(r *shares.Row) rank { return rank{text: r.Name} },
-			"share":  func(r *shares.Row) rank { return rank{number: r.MaxShare()} },
+			"share":  byShare,
 			"fair":   func(r *shares.Row) rank { return rank{number: r.FairShare} },
 			"ofFair": func(r *shares.Row) rank { return rank{number: ratio(r.MaxShare(), r.FairShare)} },
 			"cpu":    func(r *shares.Row) rank { return rank{number: r.CPUCores} },
@@ -77,6 +78,14 @@ func tenantTable(view *fleet.View) table[*shares.Row, tenantRow] {
 			return row
 		},
 	}
+}
+
+// byShare puts what is unattributed last, as it is no tenant.
+func byShare(r *shares.Row) rank {
+	if r.Tenant == schema.Unattributed {
+		return rank{number: -1}
+	}
+	return rank{number: r.MaxShare()}
 }
 
 // largest goes by the last minute, so that the chart's lines do not come and go with each tick.
