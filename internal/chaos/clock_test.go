@@ -73,14 +73,19 @@ func TestSteppedClocksUpsetNeitherTheLogNorTheAlerts(t *testing.T) {
 			if got := loggedCPU(t, dir, usagelog.Day)["t"]; got != wantUS {
 				t.Errorf("the log has %d µs, want %d", got, wantUS)
 			}
-			for key, amounts := range readLog(t, dir, usagelog.Window) {
-				if amounts.CPUUS < 0 || float64(amounts.CPUUS) > 1.01e6*amounts.Seconds {
-					t.Errorf("the window %+v has %+v", key, amounts)
-				}
-			}
+			expectAtMostOneCore(t, dir)
 			if !slices.Equal(*told, changes{"Full firing"}) {
 				t.Errorf("the alerts are %q", *told)
 			}
 		})
+	}
+}
+
+func expectAtMostOneCore(t *testing.T, logDir string) {
+	t.Helper()
+	for key, amounts := range readLog(t, logDir, usagelog.Window) {
+		if amounts.CPUUS < 0 || float64(amounts.CPUUS) > 1.01e6*amounts.Seconds {
+			t.Errorf("the window %+v has %+v", key, amounts)
+		}
 	}
 }

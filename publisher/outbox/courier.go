@@ -153,7 +153,7 @@ func (c *courier) expect(messages int) {
 	c.attempt = c.inbox + "." + c.name[4:] + c.name[:4] + strconv.FormatUint(c.attempts, 36) + "_"
 	c.expected, c.stored, c.heard = messages, 0, false
 	for len(c.outcome) > 0 {
-		<-c.outcome
+		<-c.outcome //nolint:errcheck // it is an earlier attempt's
 	}
 }
 
@@ -182,9 +182,10 @@ func (c *courier) replyTo(place, last int) []byte {
 	c.reply = append(c.reply[:0], c.attempt...)
 	if c.mode == batched {
 		operation := batchAppend
-		if place == last {
+		switch place {
+		case last:
 			operation = batchCommit
-		} else if place == 1 {
+		case 1:
 			operation = batchStart
 		}
 		c.reply = append(strconv.AppendInt(append(c.reply, batchSettings...), int64(place), 10), operation...)
