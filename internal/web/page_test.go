@@ -29,18 +29,19 @@ func TestPageInChromium(t *testing.T) {
 	stopCluster := cluster.Publish(t, broker.URL)
 	log := lab.Start(t, lab.Program(t, "usagebus-log"), "--data-dir", dir, "--window=1s")
 	page := openTab(t)
-	lab.Eventually(t, "a window of the log", func() bool { return len(must(filepath.Glob(dir+"/usage/*.window.*"))) > 0 })
-	started := time.Now().Unix()
+	lab.Eventually(t, "the first tick in the log", func() bool { return len(must(filepath.Glob(dir+"/usage/*.window.*"))) > 0 })
+	first := time.Now().Unix()
+	lab.Eventually(t, "that tick to be history", func() bool { return time.Now().Unix() > first })
 	web := serve(t, "web", "--data-dir", dir, "--http=127.0.0.1:0")
 
 	checkLock(page, web)
-	if past := viewAt[containersView](t, "http://"+web.host+"/api/containers?node=node-001", web.token).NodePast; past.Time[0] >= started {
-		t.Errorf("a server that started at %d has no history from before: %v", started, past.Time)
+	if past := viewAt[containersView](t, "http://"+web.host+"/api/containers?node=node-001", web.token).NodePast; past.Time[0] > first {
+		t.Errorf("the first tick was by %d, and the page has only %v", first, past.Time)
 	}
 	checkLive(page)
 	checkKeys(page)
+	log.Stop(syscall.SIGTERM) // which writes the rest, and holds the report still
 	checkMarkupStaysText(page)
-	log.Stop(syscall.SIGTERM)
 	checkReport(page, dir)
 
 	page.press("1")
