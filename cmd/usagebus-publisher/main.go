@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime"
 
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
@@ -37,6 +38,8 @@ func (c *command) Run(ctx context.Context) error {
 	if err := c.Publisher.Check(); err != nil {
 		return err
 	}
+	// A tick is one step after another, and a second thread would only be woken to find no work.
+	runtime.GOMAXPROCS(1)
 	d, err := c.Daemon.Start(ctx, c.Publisher.Node, c.Publisher.ConnectOptions()...)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/health"
 )
 
@@ -26,6 +27,7 @@ func (*brokerCommand) Help() string {
 }
 
 func (c *brokerCommand) Run(ctx context.Context) error {
+	daemon.BeThrifty()
 	monitor, err := c.Health.Start(ctx)
 	if err != nil {
 		return err

@@ -1,0 +1,14 @@
+package daemon
+
+import (
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// relaxTimers lets the kernel wake each thread up to a millisecond late. Go's
+// monitor thread otherwise wakes some fifty times in each burst of work.
+func relaxTimers() {
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0)
+}
