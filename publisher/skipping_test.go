@@ -2,6 +2,7 @@ package publisher_test
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -96,8 +97,9 @@ func TestAnIdleContainerAgreesWithAFullReading(t *testing.T) {
 		}
 		lab.Eventually(t, "a skipping and a full reading to agree "+when, func() bool {
 			got, want := skipper.tick().at(group.Path).Values, reference.tick().at(group.Path).Values
-			got.Clear(schema.CPUCores)
-			want.Clear(schema.CPUCores)
+			for _, rate := range []schema.Field{schema.CPUCores, schema.CPUPercent, schema.CPUNodePercent} {
+				got.Copy(rate, &want)
+			}
 			return got == want
 		})
 	}
@@ -106,6 +108,29 @@ func TestAnIdleContainerAgreesWithAFullReading(t *testing.T) {
 	group.Limit(lab.Limits{CPUCores: 0.5, MemoryBytes: 64 * mib, CPUShares: 512})
 	agree("on new limits")
 	skipper.tick().at(group.Path).is(schema.MemAllocBytes, 64*mib).is(schema.CPUAllocCores, 0.5)
+	group.Limit(lab.Limits{CPUCores: 0.25, CPUSet: "0"})
+	agree("on a second change")
 	group.Start(lab.Work{HoldBytes: 8 * mib, BurnFor: 100 * time.Millisecond})
 	agree("after more work")
+}
+
+func TestAnIdleContainerFollowsItsAncestorsCPUSet(t *testing.T) {
+	if !lab.V2() || runtime.NumCPU() < 2 {
+		t.Skip("only on cgroup v2, with several CPUs, does a wider cpuset reach the children")
+	}
+	r := live(t)
+	r.config.Interval, r.config.MaxStale = 10*time.Millisecond, 30*time.Millisecond
+	slice := lab.NewCgroup(t, "pinned.slice", lab.Limits{CPUSet: "0"})
+	group := lab.NewCgroup(t, "pinned.slice/idle.service", lab.Limits{})
+	group.Start(lab.Work{})
+	group.Freeze()
+	for range 5 {
+		r.tick().at(group.Path).is(schema.CPULimitCores, 1)
+		time.Sleep(r.config.MaxStale)
+	}
+	slice.Limit(lab.Limits{CPUSet: "0-1"})
+	r.tick()
+	if got := r.tick().at(group.Path).Values.OrZero(schema.CPULimitCores); got == 1 {
+		t.Error("the limit is still one core")
+	}
 }

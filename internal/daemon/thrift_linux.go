@@ -7,8 +7,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// relaxTimers lets the kernel wake each thread up to a millisecond late. Go's
+const timerSlack = 2 * time.Millisecond
+
+// relaxTimers lets the kernel wake each thread up to timerSlack late. Go's
 // monitor thread otherwise wakes some fifty times in each burst of work.
 func relaxTimers() {
-	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(time.Millisecond), 0)
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(timerSlack), 0)
 }

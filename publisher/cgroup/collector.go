@@ -39,11 +39,12 @@ type Collector struct {
 	proc     procfs.FS
 	listener sync.WaitGroup
 
-	mu      sync.Mutex // guards the rest, between the tick and notifications
-	closed  bool
-	files   fileReader
-	watcher watcher
-	ledger  ledger
+	mu       sync.Mutex // guards the rest, between the tick and notifications
+	closed   bool
+	files    fileReader
+	watcher  watcher
+	settings settingsWatch
+	ledger   ledger
 
 	top      *group
 	branches []*group // those that may have workloads below them
@@ -81,6 +82,7 @@ func New(config Config) *Collector {
 func (c *Collector) start(nowUS int64) {
 	if slices.ContainsFunc(c.layout.searched, func(h *hierarchy) bool { return h.live }) {
 		c.watcher.open()
+		c.settings = newSettingsWatch(&c.files)
 	}
 	c.top = &group{}
 	c.branches = append(c.branches, c.top)
@@ -200,6 +202,7 @@ func (c *Collector) Close() error {
 	for _, ns := range c.namespaces {
 		c.files.release(&ns.file)
 	}
+	c.settings.close()
 	c.layout.close()
 	c.mu.Unlock()
 	if c.watcher.file != nil {

@@ -85,7 +85,7 @@ func TestOnlyHotFilesAreHeldOpen(t *testing.T) {
 	tick := ticker(t, time.Hour)
 	before := descriptors(t)
 	tick()
-	if held := descriptors(t) - before; held != containers+1 {
-		t.Errorf("%d descriptors are held, want one for each container and one for inotify", held)
+	if held := descriptors(t) - before; held != containers+2 {
+		t.Errorf("%d descriptors are held, want one for each container and two for inotify", held)
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 // reason is a set of causes to read a cgroup's files. A file is skipped while
 // it can hardly have changed, but for no longer than --max-stale.
-type reason uint16
+type reason uint32
 
 const (
 	always reason = 1 << iota
@@ -24,14 +24,18 @@ const (
 	memoryPressure
 	ioPressure
 	limits
+	inherited // what a change in an ancestor changes
+	weight
 	stale
 
 	everything = stale<<1 - 1
 	// whileRising are the counters that go on with no CPU used: a starved or blocked workload, writeback.
 	whileRising = throttling | diskIO | cpuPressure | memoryPressure | ioPressure
+	// settings change only when someone writes them, here or above.
+	settings = limits | inherited | weight
 	// afterRunning are the figures that cannot begin to rise unless a task runs.
 	// While the CPU counter stands still they are current, however long ago they were read.
-	afterRunning = cpuSplit | memoryPeak | throttling | diskIO | memoryPressure | ioPressure
+	afterRunning = cpuSplit | memoryPeak | diskIO | memoryPressure | ioPressure
 )
 
 // nearLimit is the part of a limit from which usage stands still while the working set moves.
@@ -42,6 +46,7 @@ const nearLimit = 0.9
 func (c *Collector) readTick(s *snapshot.Snapshot) {
 	f := &c.files
 	f.tick++
+	c.settings.drain(c.watcher.buffer[:])
 	for _, r := range c.readers {
 		r.due, r.again, r.moved = r.again, 0, 0
 		if r.group.workload != nil {
@@ -79,7 +84,9 @@ func (c *Collector) readTick(s *snapshot.Snapshot) {
 
 	for _, r := range c.active {
 		if r.reads > 0 {
-			r.again |= r.moved & whileRising
+			if r.again |= r.moved & whileRising; r.moved&inherited != 0 {
+				c.settings.doubtBelow(r.group)
+			}
 		}
 		if r.due&limits != 0 {
 			r.reads++
@@ -92,6 +99,9 @@ func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 	if isStale {
 		r.resting = r.resting && r.refreshUS != 0
 		r.refreshUS = c.nextRefresh(s.UptimeUS, r.refreshUS == 0)
+		if len(r.group.children) > 0 { // those below learn of its changes a tick later
+			r.refreshUS = max(1, r.refreshUS-c.config.Interval.Microseconds())
+		}
 	}
 	if r.group.workload == nil { // an ancestor, which matters for its limits alone
 		if isStale {
@@ -136,10 +146,17 @@ func (c *Collector) provenStill(r *reader, s *snapshot.Snapshot, hasRun bool) re
 	if hasRun || !r.resting || c.config.MaxStale == 0 || !r.live {
 		return 0
 	}
-	if s.Still&snapshot.OOMKills != 0 {
-		return afterRunning | oomKills
+	still := afterRunning
+	if !r.has(quota) { // a quota's periods go on for a while after the last task has run
+		still |= throttling
 	}
-	return afterRunning
+	if s.Still&snapshot.OOMKills != 0 {
+		still |= oomKills
+	}
+	if c.settings.vouchesFor(r) {
+		still |= settings
+	}
+	return still
 }
 
 // nodeGates are the files of a running workload that stand still while the whole node does.

@@ -2,6 +2,7 @@ package cgroup
 
 import (
 	"bytes"
+	"hash/crc32"
 	"math"
 
 	"github.com/usagebus/usagebus/publisher/kernfile"
@@ -94,6 +95,14 @@ func cpuList(s slot) parser {
 		} else if len(bytes.TrimSpace(text)) > 0 {
 			return kernfile.ErrMalformed
 		}
+		return nil
+	}}
+}
+
+// checksum is for a file that matters only in that it changes.
+func checksum(s slot) parser {
+	return parser{slots: []slot{s}, parse: func(text []byte, into *reading, _ *diskCounter) error {
+		into.set(s, float64(crc32.ChecksumIEEE(text)))
 		return nil
 	}}
 }

@@ -19,15 +19,17 @@ const hotWithin = 2
 type reader struct {
 	group *group
 	// due is why files are read in this tick, and again is why in the next.
-	due, again reason
-	moved      reason // of the files whose numbers changed in this tick
-	refreshUS  int64  // when every file is due
-	reads      int    // full ones so far
-	resting    bool   // it has used no CPU since before its last full read
-	live       bool   // it is a workload on a running kernel, not in a captured tree
-	hasCPUAcct bool
-	closed     bool
-	files      []file // one for each of the plan's steps
+	due, again  reason
+	moved       reason // of the files whose numbers changed in this tick
+	refreshUS   int64  // when every file is due
+	reads       int    // full ones so far
+	resting     bool   // it has used no CPU since before its last full read
+	live        bool   // it is a workload on a running kernel, not in a captured tree
+	hasCPUAcct  bool
+	closed      bool
+	unwatchable bool
+	watches     []watchID // the [settingsWatch]'s
+	files       []file    // one for each of the plan's steps
 	reading
 }
 

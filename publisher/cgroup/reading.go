@@ -14,6 +14,7 @@ const (
 	quota
 	period
 	allowedCPUs
+	delegated // changes with the controllers that the children have
 	ingredients
 )
 

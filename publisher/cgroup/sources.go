@@ -69,10 +69,11 @@ var sources = []source{
 	{controller: cpu, version: 1, name: "cpu.cfs_quota_us", when: limits, parser: single(quota, 1)},
 	{controller: cpu, version: 1, name: "cpu.cfs_period_us", when: limits, parser: single(period, 1), only: hasQuota},
 	{controller: cpu, version: 2, name: "cpu.max", when: limits, parser: columns(quota, period)},
-	{controller: cpu, version: 1, name: "cpu.shares", when: stale, parser: single(wire(schema.CPUWeight), 1)},
-	{controller: cpu, version: 2, name: "cpu.weight", when: stale, parser: single(wire(schema.CPUWeight), 1)},
-	{controller: cpuset, version: 1, name: "cpuset.effective_cpus", older: "cpuset.cpus", when: limits, parser: cpuList(allowedCPUs)},
-	{controller: cpuset, version: 2, name: "cpuset.cpus.effective", when: limits, parser: cpuList(allowedCPUs)},
+	{controller: cpu, version: 1, name: "cpu.shares", when: weight, parser: single(wire(schema.CPUWeight), 1)},
+	{controller: cpu, version: 2, name: "cpu.weight", when: weight, parser: single(wire(schema.CPUWeight), 1)},
+	{controller: cpuset, version: 1, name: "cpuset.effective_cpus", older: "cpuset.cpus", when: limits | inherited, parser: cpuList(allowedCPUs)},
+	{controller: cpuset, version: 2, name: "cpuset.cpus.effective", when: limits | inherited, parser: cpuList(allowedCPUs)},
+	{controller: core, version: 2, name: "cgroup.subtree_control", when: limits | inherited, parser: checksum(delegated), only: isParent},
 
 	{controller: pids, version: 1, name: "pids.current", when: ran, parser: single(wire(schema.Pids), 1)},
 	{controller: pids, version: 2, name: "pids.current", when: ran, parser: single(wire(schema.Pids), 1)},
@@ -101,6 +102,8 @@ var sources = []source{
 // On a hybrid host systemd puts a unit in cpuacct only if told to account for it.
 func hasCPUAcct(r *reader) bool   { return r.hasCPUAcct }
 func lacksCPUAcct(r *reader) bool { return !r.hasCPUAcct }
+
+func isParent(r *reader) bool { return len(r.group.children) > 0 }
 
 func hasQuota(r *reader) bool { return r.has(quota) }
 

@@ -107,16 +107,22 @@ func (c *Collector) listen() {
 }
 
 func (c *Collector) drain() {
-	w := &c.watcher
-	for w.file != nil {
-		n, err := unix.Read(w.fd, w.buffer[:])
+	if w := &c.watcher; w.file != nil {
+		readEvents(w.fd, w.buffer[:], c.notified)
+	}
+}
+
+// readEvents takes all that an inotify descriptor has.
+func readEvents(fd int, buffer []byte, take func(id watchID, mask uint32, name []byte)) {
+	for {
+		n, err := unix.Read(fd, buffer)
 		if err != nil {
 			return
 		}
-		for events := w.buffer[:n]; len(events) > 0; {
+		for events := buffer[:n]; len(events) > 0; {
 			id, mask := watchID(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
 			size := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-			c.notified(id, mask, untilNUL(events[unix.SizeofInotifyEvent:size]))
+			take(id, mask, untilNUL(events[unix.SizeofInotifyEvent:size]))
 			events = events[size:]
 		}
 	}

@@ -81,7 +81,7 @@ func (c *Collector) adopt(g *group, h int, nowUS int64) {
 		}
 		c.anchor(w, h)
 	}
-	w.reader.refreshUS = 0
+	c.settings.doubt(w.reader)
 	if hierarchy := c.layout.searched[h]; hierarchy.live && hierarchy.version == 2 {
 		w.eventsWatch = c.watcher.add(filepath.Join(hierarchy.dir, g.path, "cgroup.events"), watchTarget{group: g, events: true})
 	}
@@ -131,6 +131,7 @@ func (c *Collector) openReader(g *group) *reader {
 
 func (c *Collector) closeReader(r *reader) {
 	c.files.releaseAll(r)
+	c.settings.release(r)
 	r.closed, c.removed = true, true
 }
 
@@ -143,6 +144,7 @@ func (c *Collector) abandon(g *group, h int, nowUS int64) {
 	}
 	if h != w.anchor {
 		c.files.releaseAll(w.reader)
+		c.settings.doubt(w.reader)
 		return
 	}
 	c.end(w, nowUS)
