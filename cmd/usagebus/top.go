@@ -10,6 +10,7 @@ import (
 	"github.com/charmbracelet/x/term"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/top"
 )
@@ -24,12 +25,9 @@ type topCommand struct {
 }
 
 func (*topCommand) Help() string {
-	return `Press ? for the keys. When the output is not a terminal, it prints one plain table.
-
-Examples:
-
-  usagebus top --view tenants --tenants tenants.yaml
-  usagebus top --sort mem/lim --filter 'shop !redis' | head`
+	return "Press ? for the keys. When the output is not a terminal, it prints one plain table.\n\n" + cli.Examples(`
+		usagebus top --view tenants --tenants tenants.yaml
+		usagebus top --sort mem/lim --filter 'shop !redis' | head`)
 }
 
 func (c *topCommand) Validate() error { return errors.Join(c.Options.Validate(), c.Fleet.Validate()) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/internal/web"
@@ -34,6 +35,7 @@ func (*webCommand) Help() string {
 }
 
 func (c *webCommand) Run(ctx context.Context) error {
+	daemon.BeThrifty()
 	tenantMap, err := c.Fleet.Tenants.Load()
 	if err != nil {
 		return err

@@ -28,9 +28,9 @@ type Selection struct {
 	Nodes []string
 }
 
-// New returns the exporter of a fleet. If a tenants file has a say in its tenants, they cannot stand for Kubernetes namespaces.
-func New(f *fleet.Fleet, tenantsFile bool) *Exporter {
-	return &Exporter{fleet: f, boots: boots{}, scrapes: sync.Pool{New: func() any { return &scrape{tenantsFile: tenantsFile} }}}
+// New returns the exporter of a fleet.
+func New(f *fleet.Fleet) *Exporter {
+	return &Exporter{fleet: f, boots: boots{}, scrapes: sync.Pool{New: func() any { return new(scrape) }}}
 }
 
 // Write writes the latest samples. They have no timestamps: Prometheus would

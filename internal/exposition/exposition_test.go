@@ -32,7 +32,7 @@ type rig struct {
 
 func newRig(t *testing.T) rig {
 	f := fleet.New(nil)
-	return rig{t, consumertest.NewNode("a", 4, 1024), consumer.NewFeed(f), New(f, false)}
+	return rig{t, consumertest.NewNode("a", 4, 1024), consumer.NewFeed(f), New(f)}
 }
 
 func (r rig) tick(at time.Duration, samples ...schema.Message) {
@@ -140,7 +140,7 @@ func TestSelection(t *testing.T) {
 		{Selection{Subjects: []Subject{Container, Tenant}}, [3]int{60, 0, 5}},
 		{Selection{Nodes: []string{"node-002", "none"}}, [3]int{6, 1, 0}},
 	} {
-		got := read(t, New(f, false), c.selection)
+		got := read(t, New(f), c.selection)
 		if counts := [3]int{len(got["container_threads"]), len(got["node_load1"]), len(got["usagebus_tenant_fair_share"])}; counts != c.want {
 			t.Errorf("%v has %v containers, nodes and tenants, want %v", c.selection, counts, c.want)
 		}
@@ -174,7 +174,7 @@ func BenchmarkScrape(b *testing.B) {
 	for _, containers := range []int{100, 10_000, 100_000} {
 		b.Run(fmt.Sprint(containers), func(b *testing.B) {
 			f, _ := fleettest.New(containers).Fleet(b, 3)
-			e := New(f, false)
+			e := New(f)
 			b.ReportAllocs()
 			for b.Loop() {
 				if err := e.Write(io.Discard, Selection{}); err != nil {

@@ -25,15 +25,12 @@ func (l labels) with(name, value string) labels {
 	return append(append(l, escaper.Replace(value)...), '"')
 }
 
-func (l labels) ofContainer(m *schema.Message, tenantIsNamespace bool) labels {
+func (l labels) ofContainer(m *schema.Message, publishedTenant string) labels {
 	// To cAdvisor, an id is a cgroup's path.
 	l = l.with("id", cmp.Or(m.Cgroup, m.ID)).with("name", m.Name).with("image", m.Image).
 		with("node", m.Node).with("runtime", m.Runtime).with("tenant", m.Tenant)
 	if m.Runtime == "kubernetes" {
-		l = l.with("container", m.Name).with("pod", m.Group)
-		if tenantIsNamespace {
-			l = l.with("namespace", m.Tenant)
-		}
+		l = l.with("container", m.Name).with("pod", m.Group).with("namespace", publishedTenant)
 	}
 	for _, label := range m.Labels {
 		// a.b and a-b come to one name, and a name given twice fails the whole scrape.

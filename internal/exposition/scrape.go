@@ -28,7 +28,6 @@ type series struct {
 type scrape struct {
 	containers, nodes, tenants []series
 	chunk                      []byte
-	tenantsFile                bool
 }
 
 func (s *scrape) take(view *fleet.View, only []string, boots boots) {
@@ -67,7 +66,7 @@ func (s *scrape) takeNode(node *fleet.Node, bootUS int64) {
 	n.values, n.startUS = node.Heartbeat.Values, bootUS
 	for _, container := range node.Containers {
 		c, sample := next(&s.containers), &container.Sample
-		c.labels, c.values, c.timeUS = c.labels.ofContainer(sample, !s.tenantsFile), sample.Values, node.Time.UnixMicro()
+		c.labels, c.values, c.timeUS = c.labels.ofContainer(sample, container.PublishedTenant), sample.Values, node.Time.UnixMicro()
 		if sample.StartUptimeUS > 0 {
 			c.startUS = bootUS + sample.StartUptimeUS
 		}

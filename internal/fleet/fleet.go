@@ -97,7 +97,7 @@ func (f *Fleet) observe(n *Node, r *history.Reading) {
 		n.Containers[r.Sample.ID] = c
 	}
 	c.Sample, c.tick = *r.Sample, n.ticks
-	c.Sample.Tenant = f.tenantOf(r.Sample)
+	c.PublishedTenant, c.Sample.Tenant = r.Sample.Tenant, f.tenantOf(r.Sample)
 	c.Rates = ratesOf(r)
 	values := &c.Sample.Values
 	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})

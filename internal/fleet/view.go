@@ -45,6 +45,8 @@ type Node struct {
 type Container struct {
 	// Sample is the last one, under the tenant that the tenants file gives it.
 	Sample schema.Message
+	// PublishedTenant is the one that it came with.
+	PublishedTenant string
 	// Rates are per second, over the last tick.
 	Rates Rates
 	Trace Trace[UsagePoint] // its memory is the working set

@@ -28,7 +28,7 @@ type Site struct {
 // Handler serves the page to all, and what it shows to those who have the token.
 func (s Site) Handler(token string) http.Handler {
 	private, from := http.NewServeMux(), &source{fleet: s.Fleet, connected: s.Connected}
-	private.Handle("GET /metrics", metrics{from, exposition.New(s.Fleet, s.Tenants != nil)})
+	private.Handle("GET /metrics", metrics{from, exposition.New(s.Fleet)})
 	private.Handle("GET /api/status", viewHandler(from, func(*fleet.View, query) (struct{}, error) { return struct{}{}, nil }))
 	private.Handle("GET /api/shares", viewHandler(from, showShares))
 	private.Handle("GET /api/nodes", viewHandler(from, showNodes))

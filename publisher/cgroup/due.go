@@ -46,6 +46,8 @@ const nearLimit = 0.9
 func (c *Collector) readTick(s *snapshot.Snapshot) {
 	f := &c.files
 	f.tick++
+	f.noKills = s.Still&snapshot.OOMKills != 0
+	defer func() { f.noKills = false }()
 	c.settings.drain(c.watcher.buffer[:])
 	for _, r := range c.readers {
 		r.due, r.again, r.moved = r.again, 0, 0

@@ -56,6 +56,9 @@ func (c *Collector) seekNetwork(w *workload, nowUS int64) {
 	w.seekUS, w.sought = nowUS+max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS), true
 	pid := c.firstProcess(w)
 	name := c.namespaceOf(pid)
+	if start := w.sample.StartUptimeUS; name == c.hostNamespace && start > 0 {
+		w.seekUS = max(w.seekUS, nowUS+nowUS-start) // it may be far older than this run
+	}
 	if name == "" || name == c.hostNamespace {
 		return
 	}

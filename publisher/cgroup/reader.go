@@ -29,7 +29,8 @@ type reader struct {
 	closed      bool
 	unwatchable bool
 	watches     []watchID // the [settingsWatch]'s
-	files       []file    // one for each of the plan's steps
+	killsBelow  float64
+	files       []file // one for each of the plan's steps
 	reading
 }
 
@@ -52,6 +53,8 @@ type fileReader struct {
 	disks  diskCounter
 	faults *snapshot.Faults
 	tick   uint32
+	// noKills is set during the reads of a tick before which the node killed nothing.
+	noKills bool
 	// spare is how many more descriptors may be held.
 	spare int
 }
@@ -160,19 +163,27 @@ func (f *fileReader) text(state *file, root int, dir, name string, hold bool) ([
 	return text, err
 }
 
+// addSubtree adds the OOM kills below a cgroup, which stay as they were while the node's do.
 func (f *fileReader) addSubtree(step *step, r *reader) {
-	if !f.hasChildren(step.hierarchy, r.group.path) {
-		return
+	if !f.noKills || !r.live || r.reads == 0 {
+		r.killsBelow = f.sumBelow(step, r.group.path)
 	}
-	total, _ := r.get(step.slots[0])
-	for _, path := range step.hierarchy.subtree(r.group.path)[1:] {
+	own, _ := r.get(step.slots[0])
+	r.set(step.slots[0], own+r.killsBelow)
+}
+
+func (f *fileReader) sumBelow(step *step, path string) (sum float64) {
+	if !f.hasChildren(step.hierarchy, path) {
+		return 0
+	}
+	for _, path := range step.hierarchy.subtree(path)[1:] {
 		var below reading
 		text, _ := f.ReadFile(step.hierarchy.fd, path, step.name)
 		_ = step.parse(text, &below, &f.disks)
 		count, _ := below.get(step.slots[0])
-		total += count
+		sum += count
 	}
-	r.set(step.slots[0], total)
+	return sum
 }
 
 // hasChildren asks for a folder's link count, which is cheaper than listing its dozens of files.
