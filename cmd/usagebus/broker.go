@@ -27,7 +27,8 @@ func (*brokerCommand) Help() string {
 }
 
 func (c *brokerCommand) Run(ctx context.Context) error {
-	daemon.BeThrifty()
+	daemon.RelaxTimers()
+	daemon.KeepHeapSmall()
 	monitor, err := c.Health.Start(ctx)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/fleet"
 	"github.com/usagebus/usagebus/internal/top"
 )
@@ -43,6 +44,7 @@ func (c *topCommand) Run(ctx context.Context) error {
 		defer slog.SetDefault(slog.Default())
 		slog.SetDefault(slog.New(source.Warnings))
 	}
+	daemon.RelaxTimers()
 	ctx, quit := context.WithCancel(ctx)
 	defer quit()
 	conn, err := c.Fleet.Bus.Connect(ctx, "usagebus top")

@@ -61,6 +61,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	daemon.KeepHeapSmall()
 	dataDir := c.Daemon.Bus.DataDir
 	if c.embedsBroker() {
 		prepareToken(dataDir)

@@ -35,7 +35,7 @@ func (*webCommand) Help() string {
 }
 
 func (c *webCommand) Run(ctx context.Context) error {
-	daemon.BeThrifty()
+	daemon.RelaxTimers()
 	tenantMap, err := c.Fleet.Tenants.Load()
 	if err != nil {
 		return err

@@ -50,6 +50,7 @@ type Machine struct {
 	state   state
 	report  Report
 	rowOf   map[string]int
+	awaited string
 }
 
 type state struct {
@@ -141,12 +142,17 @@ func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 
 // waiting reports whether a heartbeat may yet come for the open tick.
 func (m *Machine) waiting(clock consumer.Clock) bool {
+	// Asked after each tick of a fleet, so it starts with the node that it found last time.
+	if n := m.state.Nodes[m.awaited]; n != nil && !n.silent(clock) && !n.Due.After(m.state.Open) {
+		return true
+	}
 	heard := false
-	for _, n := range m.state.Nodes {
+	for name, n := range m.state.Nodes {
 		if n.silent(clock) {
 			continue
 		}
 		if heard = true; !n.Due.After(m.state.Open) {
+			m.awaited = name
 			return true
 		}
 	}

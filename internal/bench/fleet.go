@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
 	"os/exec"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 
 const (
 	fleetNodes = 1000
+	// joinPerSecond keeps the nodes' first requests apart, as those of real machines are.
+	joinPerSecond = 100
 	// fleetWarmup lets the stream reach its default size, from which the broker also deletes.
 	fleetWarmup = 75 * time.Second
 )
@@ -59,29 +62,35 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 	if err != nil {
 		return nil, err
 	}
-	boxes := map[string]*outbox.Outbox{}
+	slog.SetDefault(slog.New(slog.DiscardHandler)) // a thousand nodes would each say the same
+	var nodes []string
+	var boxes []*outbox.Outbox
 	for n := range fleetNodes {
 		config.Node = fmt.Sprintf("node-%04d", n)
 		conn, err := t.connect(ctx, config.ConnectOptions()...)
 		if err != nil {
 			return nil, err
 		}
-		boxes[config.Node] = outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Second, Conn: conn})
+		nodes = append(nodes, config.Node)
+		boxes = append(boxes, outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Second, Conn: conn}))
 	}
 	unconfirmed := make(chan int, 1)
 	go func() {
-		first := time.Now().Truncate(time.Second).Add(time.Second)
-		for at := first; ctx.Err() == nil; at = time.Now().Truncate(time.Second).Add(time.Second) {
+		due := 0
+		for at, joined := time.Now().Truncate(time.Second), 0; ctx.Err() == nil; {
+			at, joined = at.Add(time.Second), min(joined+joinPerSecond, fleetNodes)
+			if due += joined; time.Since(at) > time.Second/2 {
+				continue
+			}
 			time.Sleep(time.Until(at))
 			messages := sampler.Tick(at)
-			for node, box := range boxes {
+			for n, box := range boxes[:joined] {
 				for m := range messages {
-					m.Node = node
+					m.Node = nodes[n]
 				}
 				box.Put(messages)
 			}
 		}
-		due := fleetNodes * int(time.Since(first)/time.Second+1)
 		time.Sleep(time.Second)
 		for _, box := range boxes {
 			due -= int(box.Stats().Confirmed)

@@ -34,7 +34,7 @@ type Daemon struct {
 
 // Start starts a program that is one daemon. Its instance is the one given, unless the flags name another.
 func (f Flags) Start(ctx context.Context, instance string, options ...nats.Option) (*Daemon, error) {
-	BeThrifty()
+	RelaxTimers()
 	d, err := f.Open(ctx, cmp.Or(f.Instance, instance), options...)
 	if err != nil {
 		return nil, err

@@ -21,8 +21,12 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// ackPatience is how long the broker may stay silent about a tick that it is storing.
-const ackPatience = 2 * time.Second
+// ackPatience is how long the broker may stay silent about a tick that it is storing. It doubles
+// with each silence, or a fleet would bury a slow broker in repeats of what it is about to confirm.
+const (
+	ackPatience    = 2 * time.Second
+	maxAckPatience = 16 * time.Second
+)
 
 // The reply subject of a fast batch is <inbox>.<batch>.<acks every>.<on a gap>.<place>.<operation>.$FI.
 const (
@@ -36,6 +40,7 @@ const (
 
 var (
 	errDisconnected = errors.New("not connected")
+	errSilence      = errors.New("no answer")
 	errNoStream     = errors.New("no stream takes the samples: start a program that may make " + schema.StreamUsage + ", or wait for the cluster's leader")
 )
 
@@ -66,6 +71,7 @@ type courier struct {
 	attempts   uint64
 	reply      []byte
 	timer      *time.Timer
+	patience   time.Duration
 
 	mu       sync.Mutex // the replies come on their own goroutine
 	attempt  string     // how their subjects begin
@@ -109,6 +115,9 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 		return nil
 	}
 	// Any other error leaves the streams to a program with more rights, and the broker's answers decide.
+	if c.patience == 0 || reconnects != c.reconnects {
+		c.patience = ackPatience
+	}
 	c.mode, c.reconnects = batched, reconnects
 	if errors.Is(c.streams.Ensure(ctx, c.conn), bus.ErrNoJetStream) {
 		c.mode = live
@@ -135,11 +144,14 @@ func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration
 	var refusal *jetstream.APIError
 	switch {
 	case err == nil:
+		c.patience = max(ackPatience, c.patience-c.patience/16)
 	case !c.conn.IsConnected():
 		return errDisconnected
 	case errors.As(err, &refusal) && refusal.ErrorCode == errCodeBatchDisabled && c.mode == batched:
 		c.mode = oneByOne
 		return c.deliver(ctx, t, age)
+	case errors.Is(err, errSilence) && c.patience < maxAckPatience:
+		c.patience = min(2*c.patience, maxAckPatience)
 	default:
 		c.mode = unknown // the stream may have been deleted
 	}
@@ -198,7 +210,7 @@ func borrow(text []byte) string { return unsafe.String(unsafe.SliceData(text), l
 func (c *courier) await(ctx context.Context) error {
 	defer c.timer.Stop()
 	for {
-		c.timer.Reset(ackPatience)
+		c.timer.Reset(c.patience)
 		select {
 		case err := <-c.outcome:
 			return err
@@ -213,7 +225,7 @@ func (c *courier) await(ctx context.Context) error {
 		c.heard = false
 		c.mu.Unlock()
 		if !heard {
-			return errors.Join(fmt.Errorf("no answer in %v", ackPatience), c.conn.LastError())
+			return errors.Join(fmt.Errorf("%w in %v", errSilence, c.patience), c.conn.LastError())
 		}
 	}
 }

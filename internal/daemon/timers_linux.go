@@ -9,8 +9,8 @@ import (
 
 const timerSlack = 2 * time.Millisecond
 
-// relaxTimers lets the kernel wake each thread up to timerSlack late. Go's
+// RelaxTimers lets the kernel wake each thread up to timerSlack late. Go's
 // monitor thread otherwise wakes some fifty times in each burst of work.
-func relaxTimers() {
+func RelaxTimers() {
 	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(timerSlack), 0)
 }

@@ -1,0 +1,6 @@
+//go:build !linux
+
+package daemon
+
+// RelaxTimers does nothing here.
+func RelaxTimers() {}
