@@ -88,7 +88,7 @@ func (r *Runner) state() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return MarshalState(checkpointVersion, &checkpoint{Position: r.position, Feed: feed})
+	return marshalSized(checkpointVersion, &checkpoint{Position: r.position, Feed: feed}, len(feed)+1024)
 }
 
 func (r *Runner) save(final bool) error {

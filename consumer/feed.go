@@ -62,12 +62,13 @@ type Stats struct {
 // Feed decodes each message once, and runs one history for all its machines.
 // It serves one goroutine, and allocates nothing for a steady tick.
 type Feed struct {
-	machines  []Machine
-	history   history.History
-	nodes     map[string]*sender // by subject token
-	heldBytes int
-	clock     Clock
-	stats     Stats
+	machines   []Machine
+	history    history.History
+	nodes      map[string]*sender // by subject token
+	heldBytes  int
+	savedBytes int
+	clock      Clock
+	stats      Stats
 
 	interval    time.Duration // of the last tick
 	interrupted bool

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"bytes"
 	"fmt"
 	"time"
 
@@ -19,7 +20,14 @@ type versioned[State any] struct {
 
 // MarshalState returns state as msgpack, under a version. It is for [Machine.Save].
 func MarshalState[State any](version int, state *State) ([]byte, error) {
-	return msgpack.Marshal(versioned[*State]{version, state})
+	return marshalSized(version, state, 0)
+}
+
+// marshalSized starts with room for so many bytes, which spares a large state a copy at each doubling.
+func marshalSized[State any](version int, state *State, size int) ([]byte, error) {
+	out := bytes.NewBuffer(make([]byte, 0, size))
+	err := msgpack.NewEncoder(out).Encode(versioned[*State]{version, state})
+	return out.Bytes(), err
 }
 
 // UnmarshalState reads what [MarshalState] wrote, and refuses any other version.
@@ -68,7 +76,9 @@ func (f *Feed) Save() ([]byte, error) {
 		}
 		state.Machines[m.Name()] = saved
 	}
-	return MarshalState(feedVersion, &state)
+	data, err := marshalSized(feedVersion, &state, f.savedBytes+f.savedBytes/16)
+	f.savedBytes = len(data)
+	return data, err
 }
 
 // Restore gives a new feed what Save returned. A machine with no state there starts afresh.

@@ -35,7 +35,7 @@ func Unmarshal(payload []byte) (*Message, error) {
 	return m, new(Decoder).Decode(payload, m)
 }
 
-// UnmarshalMsgpack reads what MarshalMsgpack wrote, which may be any part of a message.
+// UnmarshalMsgpack reads what EncodeMsgpack wrote, which may be any part of a message.
 func (m *Message) UnmarshalMsgpack(data []byte) error { return new(Decoder).fields(data, m) }
 
 // Decode replaces m with the message in a payload, skipping the keys that it

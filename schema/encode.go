@@ -2,6 +2,7 @@ package schema
 
 import (
 	"encoding/binary"
+	"sync"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
@@ -10,16 +11,25 @@ import (
 // Encoder writes messages as msgpack without allocating. The zero value is
 // ready, and serves one goroutine.
 type Encoder struct {
-	out   appender
-	codec *msgpack.Encoder
-	keys  uint16
+	out     appender
+	codec   *msgpack.Encoder
+	keys    uint16
+	message Message
 }
 
 // Marshal returns a message's payload.
 func Marshal(m *Message) []byte { return new(Encoder).Append(nil, m) }
 
-// MarshalMsgpack lets a message be stored inside another msgpack value.
-func (m Message) MarshalMsgpack() ([]byte, error) { return Marshal(&m), nil }
+var encoders = sync.Pool{New: func() any { return new(Encoder) }}
+
+// EncodeMsgpack lets a message be stored inside another msgpack value.
+func (m Message) EncodeMsgpack(to *msgpack.Encoder) error {
+	e := encoders.Get().(*Encoder)
+	defer encoders.Put(e)
+	e.message = m // or the copy would be allocated
+	_, err := to.Writer().Write(e.Append(e.out[:0], &e.message))
+	return err
+}
 
 // Append appends a message's payload to dst. The codec's errors are its
 // writer's, and appending to a slice has none.

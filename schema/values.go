@@ -67,13 +67,11 @@ func (v *Values) All() iter.Seq2[Field, float64] {
 	}
 }
 
-// MarshalMsgpack writes a map by field name, so that stored values outlive
+// EncodeMsgpack writes a map by field name, so that stored values outlive
 // changes to the table.
-func (v Values) MarshalMsgpack() ([]byte, error) {
-	return Marshal(&Message{Values: v}), nil
-}
+func (v Values) EncodeMsgpack(to *msgpack.Encoder) error { return Message{Values: v}.EncodeMsgpack(to) }
 
-// UnmarshalMsgpack reads what MarshalMsgpack wrote.
+// UnmarshalMsgpack reads what EncodeMsgpack wrote.
 func (v *Values) UnmarshalMsgpack(data []byte) error {
 	var m Message
 	err := m.UnmarshalMsgpack(data)

@@ -7,6 +7,7 @@
 package output
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -200,9 +201,14 @@ func (s *Set) write(c checkpoint) error {
 	if s.path == "" {
 		return nil
 	}
-	data, err := msgpack.Marshal(c)
+	file, err := renameio.NewPendingFile(s.path, renameio.WithPermissions(0o600), renameio.WithTempDir(filepath.Dir(s.path)))
 	if err != nil {
 		return err
 	}
-	return renameio.WriteFile(s.path, data, 0o600, renameio.WithTempDir(filepath.Dir(s.path)))
+	defer func() { _ = file.Cleanup() }()
+	out := bufio.NewWriter(file)
+	if err := errors.Join(msgpack.NewEncoder(out).Encode(c), out.Flush()); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
 }

@@ -72,7 +72,8 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 			return nil, err
 		}
 		nodes = append(nodes, config.Node)
-		boxes = append(boxes, outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Second, Conn: conn}))
+		// A late tick waits in memory, as real nodes would not save theirs with the broker's CPU and disk.
+		boxes = append(boxes, outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Minute, Conn: conn}))
 	}
 	unconfirmed := make(chan int, 1)
 	go func() {
@@ -109,6 +110,10 @@ func (t *trial) replay(ctx context.Context) error {
 	js, _ := jetstream.New(conn) // only its options can fail
 	stream, err := js.Stream(ctx, schema.StreamUsage)
 	if err != nil {
+		return err
+	}
+	// Each replay finds the stream in the page cache, and not only those after the first.
+	if err := exec.CommandContext(ctx, "find", t.path("data"), "-name", "*.blk", "-exec", "cat", "{}", "+").Run(); err != nil {
 		return err
 	}
 	for _, name := range consumerNames {
