@@ -49,7 +49,7 @@ func (t *trial) notePipeline(pipeline []*daemon, costs []cost) {
 		t.note(d.name+": CPU, ms/s", costs[i].cpuMS)
 		t.note(d.name+": memory, MiB", costs[i].memoryMiB())
 	}
-	t.noteCost("all four", total(costs))
+	t.noteCost("in all", total(costs))
 }
 
 // consumers holds the broker and the three consumers against Prometheus.
@@ -80,7 +80,7 @@ func (t *trial) consumers(ctx context.Context) error {
 	}
 	t.note("tick to shares file: median, ms", written[len(written)/2])
 	t.hold("tick to shares file: p99, ms", written[len(written)*99/100], atMost(150))
-	if err := t.holdLag(ctx); err != nil {
+	if err := t.holdLag(ctx, len(consumerNames)); err != nil {
 		return err
 	}
 	t.stop(pipeline[1:]...)
@@ -101,13 +101,18 @@ func (t *trial) consumers(ctx context.Context) error {
 	return err
 }
 
-// measureUp has the broker and the consumers in one process. Its own publisher
-// looks at an empty folder, and a separate one sends the containers.
+// startUp has the broker and the consumers in one process, whose own publisher looks at an empty folder.
+func (t *trial) startUp(ctx context.Context) (*daemon, error) {
+	err := cmp.Or(os.RemoveAll(t.path("data")), os.Mkdir(t.path("empty"), 0o700))
+	up := t.start("up", t.ours("usagebus", "up", "--rules", t.path("rules.yaml"), "--health", healthAddress(0), "--rootfs", t.path("empty"), "--node", "empty")...)
+	return up, cmp.Or(err, t.wait(ctx, 2*time.Second))
+}
+
 func (t *trial) measureUp(ctx context.Context) (cost, error) {
-	if err := cmp.Or(os.RemoveAll(t.path("data")), os.Mkdir(t.path("empty"), 0o700)); err != nil {
+	up, err := t.startUp(ctx)
+	if err != nil {
 		return cost{}, err
 	}
-	up := t.start("up", t.ours("usagebus", "up", "--rules", t.path("rules.yaml"), "--rootfs", t.path("empty"), "--node", "empty")...)
 	t.start("publisher", t.ours("usagebus-publisher")...)
 	costs, err := t.measure(ctx, settle, consumerDuration, up)
 	shares, _ := os.ReadFile(t.path("data/shares.log"))
@@ -143,9 +148,9 @@ func watchWrites(path string) (func() []float64, error) {
 }
 
 // holdLag records how far the slowest consumer is behind, and what they have all missed.
-func (t *trial) holdLag(ctx context.Context) error {
+func (t *trial) holdLag(ctx context.Context, consumers int) error {
 	var lag, missed float64
-	for i := range consumerNames {
+	for i := range consumers {
 		metrics, err := getMetrics(ctx, "http://"+healthAddress(i)+"/metrics")
 		if err != nil {
 			return err

@@ -23,13 +23,24 @@ const (
 	fleetWarmup = 75 * time.Second
 )
 
-// fleet sends the real containers' samples as those of many nodes, and then replays the stream.
+// fleet has the broker and the consumers as four programs, and then replays their stream.
 func (t *trial) fleet(ctx context.Context) error {
-	if err := t.populate(ctx, workload{end: t.containers, busyPercent: 10}); err != nil {
+	pipeline, err := t.startPipeline(ctx)
+	if err := cmp.Or(err, t.bearFleet(ctx, pipeline, len(consumerNames))); err != nil {
 		return err
 	}
-	pipeline, err := t.startPipeline(ctx)
-	if err != nil {
+	t.stop(pipeline[1:]...)
+	return t.replay(ctx)
+}
+
+func (t *trial) fleetInUp(ctx context.Context) error {
+	up, err := t.startUp(ctx)
+	return cmp.Or(err, t.bearFleet(ctx, []*daemon{up}, 1))
+}
+
+// bearFleet sends the real containers' samples as those of many nodes.
+func (t *trial) bearFleet(ctx context.Context, pipeline []*daemon, consumers int) error {
+	if err := t.populate(ctx, workload{end: t.containers, busyPercent: 10}); err != nil {
 		return err
 	}
 	sending, stopSending := context.WithCancel(ctx)
@@ -45,13 +56,12 @@ func (t *trial) fleet(ctx context.Context) error {
 	}
 	t.notePipeline(pipeline, late)
 	t.hold("memory over that of the half minute before", total(late).memoryMiB()/total(early).memoryMiB(), atMost(1.1))
-	if err := t.holdLag(ctx); err != nil {
+	if err := t.holdLag(ctx, consumers); err != nil {
 		return err
 	}
 	stopSending()
 	t.hold("ticks missed or unconfirmed, for each node", float64(<-unconfirmed)/fleetNodes, atMost(1))
-	t.stop(pipeline[1:]...)
-	return t.replay(ctx)
+	return nil
 }
 
 // simulate gives each node a connection and an outbox of its own. When ctx
@@ -92,7 +102,7 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 				box.Put(messages)
 			}
 		}
-		time.Sleep(time.Second)
+		time.Sleep(2 * time.Second)
 		for _, box := range boxes {
 			due -= int(box.Stats().Confirmed)
 		}

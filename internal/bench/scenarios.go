@@ -21,6 +21,7 @@ var scenarios = []scenario{
 	{"churn", 5000, (*trial).churn},
 	{"consumers", 1000, (*trial).consumers},
 	{"fleet", 30, (*trial).fleet},
+	{"fleet-up", 30, (*trial).fleetInUp},
 }
 
 func scenarioCalled(name string) (scenario, error) {

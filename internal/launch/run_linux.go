@@ -95,7 +95,7 @@ func enclose(job Job, pid int) (enclosure, error) {
 	}
 	tree, err := newAnnouncement(job)
 	if err != nil {
-		return nil, errors.Join(errors.New("can neither make a cgroup nor announce a process tree (see --announce-dir):"), whyNot, err)
+		return nil, fmt.Errorf("can neither make a cgroup (%w) nor announce a process tree (see --announce-dir): %w", whyNot, err)
 	}
 	say("running as a process tree, so limits are watched, not enforced (no cgroup: %v)", whyNot)
 	return tree, nil
