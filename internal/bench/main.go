@@ -20,7 +20,7 @@ import (
 type command struct {
 	Only       []string      `placeholder:"NAME" help:"Run these scenarios alone."`
 	Containers int           `placeholder:"N" help:"Use this many containers. Targets hold only at a scenario's own size."`
-	Duration   time.Duration `default:"20s" help:"Length of each measurement of a publisher; keep it a multiple of --max-stale."`
+	Duration   time.Duration `default:"10s" help:"Length of each measurement of a publisher; keep it a multiple of --max-stale."`
 	Repeats    int           `default:"3" help:"Runs of each scenario; the table gives medians."`
 	Bin        string        `default:"bin" type:"existingdir" help:"Folder of the built programs."`
 	Trial      string        `hidden:"" help:"Run this scenario once, in the present private host."`
