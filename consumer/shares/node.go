@@ -1,7 +1,6 @@
 package shares
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -100,9 +99,7 @@ func (p *period) add(t *history.Tick, basis Basis, tenantMap *tenants.Map) {
 		if r.Ended && own.UsedUS == 0 {
 			continue
 		}
-		w := &r.Sample.Workload
-		tenant := cmp.Or(tenantMap.Of(t.Heartbeat.Node, w), w.Name, w.ID)
-		if tenant != schema.Unattributed {
+		if tenant := tenantMap.Of(t.Heartbeat.Node, &r.Sample.Workload); tenant != schema.Unattributed {
 			p.Tenants[tenant] = p.Tenants[tenant].plus(own)
 			all = all.plus(own)
 		}

@@ -26,10 +26,11 @@ type tenant struct {
 }
 
 // Of returns the tenant of the first rule that matches a workload, or else the
-// one that its publisher gave it. It does not allocate.
+// one that its publisher gave it. One with none is its own. It does not allocate.
 func (m *Map) Of(node string, w *schema.Workload) string {
+	given := cmp.Or(w.Tenant, w.Name, w.ID)
 	if m == nil {
-		return w.Tenant
+		return given
 	}
 	first := len(m.rules)
 	for _, a := range m.indexed {
@@ -38,7 +39,7 @@ func (m *Map) Of(node string, w *schema.Workload) string {
 		}
 	}
 	if first = m.firstMatch(m.scanned, first, node, w); first == len(m.rules) {
-		return w.Tenant
+		return given
 	}
 	return m.rules[first].tenant
 }

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -97,15 +96,10 @@ func (f *Fleet) observe(n *Node, r *history.Reading) {
 		n.Containers[r.Sample.ID] = c
 	}
 	c.Sample, c.tick = *r.Sample, n.ticks
-	c.PublishedTenant, c.Sample.Tenant = r.Sample.Tenant, f.tenantOf(r.Sample)
+	c.PublishedTenant, c.Sample.Tenant = r.Sample.Tenant, f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
 	c.Rates = ratesOf(r)
 	values := &c.Sample.Values
 	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})
-}
-
-// tenantOf agrees with the rows of shares.
-func (f *Fleet) tenantOf(m *schema.Message) string {
-	return cmp.Or(f.tenants.Of(m.Node, &m.Workload), m.Name, m.ID)
 }
 
 func ratesOf(r *history.Reading) Rates {
@@ -125,7 +119,7 @@ func sumRates(r *history.Reading, a, b schema.Field) float64 {
 func (f *Fleet) addEvent(at time.Time, m *schema.Message) {
 	event := Event{Time: at, Message: *m}
 	if m.ID != "" {
-		event.Message.Tenant = f.tenantOf(m)
+		event.Message.Tenant = f.tenants.Of(m.Node, &m.Workload)
 	}
 	f.view.Events = appendRecent(f.view.Events, event)
 }

@@ -145,7 +145,13 @@ func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 
 // provenStill returns the files that a running kernel cannot have changed since they were last read.
 func (c *Collector) provenStill(r *reader, s *snapshot.Snapshot, hasRun bool) reason {
-	if hasRun || !r.resting || c.config.MaxStale == 0 || !r.live {
+	if hasRun || c.config.MaxStale == 0 || !r.live {
+		return 0
+	}
+	if !r.resting {
+		if r.reads == 1 { // most that are idle when they are found stay so
+			c.settings.vouchesFor(r)
+		}
 		return 0
 	}
 	still := afterRunning

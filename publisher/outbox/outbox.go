@@ -20,6 +20,8 @@ const (
 	// eventPatience is how long a tick with events waits in memory alone. The
 	// next tick makes up for a lost sample, but not for a lost event.
 	eventPatience = 100 * time.Millisecond
+	// messagePatience is added for each message, or a large tick would be saved every time, just before it is confirmed.
+	messagePatience = 50 * time.Microsecond
 	// closePatience is how long a stopping publisher waits for the broker.
 	closePatience = 500 * time.Millisecond
 	// maxFresh bounds the ticks in memory if the disk hangs.
@@ -101,7 +103,7 @@ func (o *Outbox) Put(messages iter.Seq[*schema.Message]) {
 	if o.failing.Load() {
 		patience = 0
 	} else if t.hasEvents {
-		patience = min(eventPatience, patience/2)
+		patience = min(eventPatience+time.Duration(t.Messages)*messagePatience, patience/2)
 	}
 
 	o.mu.Lock()
