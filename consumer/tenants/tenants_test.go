@@ -1,6 +1,7 @@
 package tenants
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -103,7 +104,7 @@ func TestAgreesWithAScanOfRegularExpressions(t *testing.T) {
 				want = r.tenant
 			}
 		}
-		if got := m.Of(node, &w); got != want {
+		if got, want := m.Of(node, &w), cmp.Or(want, w.Name); got != want {
 			t.Fatalf("seed %d: got rule %q, want %q", seed, got, want)
 		}
 	}
