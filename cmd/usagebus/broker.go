@@ -28,6 +28,7 @@ func (*brokerCommand) Help() string {
 
 func (c *brokerCommand) Run(ctx context.Context) error {
 	daemon.RelaxTimers()
+	daemon.KeepHeapSmall()
 	monitor, err := c.Health.Start(ctx)
 	if err != nil {
 		return err

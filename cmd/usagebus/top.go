@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/charmbracelet/x/term"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/term"
 
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
@@ -39,7 +39,7 @@ func (c *topCommand) Run(ctx context.Context) error {
 		return err
 	}
 	source := top.Source{Fleet: fleet.New(tenantMap), SharesInterval: c.Fleet.Shares.Interval, Warnings: new(top.Warnings)}
-	interactive := term.IsTerminal(os.Stdout.Fd()) && os.Getenv("TERM") != "dumb"
+	interactive := term.IsTerminal(int(os.Stdout.Fd())) && os.Getenv("TERM") != "dumb"
 	if interactive {
 		defer slog.SetDefault(slog.Default())
 		slog.SetDefault(slog.New(source.Warnings))
