@@ -78,6 +78,9 @@ func (m *Machine) Name() string { return "alerts" }
 // Observe implements [consumer.Machine].
 func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 	m.clock, m.err = clock, nil
+	if n := m.state.Nodes[t.Heartbeat.Node]; n != nil && clock.Silent(n.Heard, n.Interval) {
+		m.followSilence(n) // something may have come due since the last sweep
+	}
 	n := m.state.Nodes[t.Heartbeat.Node]
 	if n == nil {
 		n = newNode(t.Heartbeat.Node)

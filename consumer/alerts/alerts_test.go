@@ -207,6 +207,16 @@ func TestAnOutageSilencesOnlyTheNodeThatStaysAway(t *testing.T) {
 	r.expect("1h1m45s Gone firing c/", "24h0m4s Silent resolved c/", "24h0m4s Gone resolved c/")
 }
 
+func TestASilenceCountsThoughItEndsBetweenTwoSweeps(t *testing.T) {
+	r := newRig(t, "rules: [{alert: Silent, scope: node, when: silent, for: 5s}]")
+	steady, gone, back := NewNode("steady", 4, 1024), NewNode("gone", 4, 1024), NewNode("back", 4, 1024)
+	Deliver(t, r.feed, steady.Tick(0), gone.Tick(0), back.Tick(10*time.Millisecond))
+	r.run(steady, 1, 9)
+	r.expect("8s Silent firing gone/")
+	Deliver(t, r.feed, back.Tick(8030*time.Millisecond))
+	r.expect("8s Silent firing back/", "8s Silent resolved back/")
+}
+
 func TestABacklogIsOldNewsUntilALiveTickBearsItOut(t *testing.T) {
 	r, n := newRig(t, "rules: [{alert: Near, when: mem_limit_ratio > 0.9, for: 2s}]"), NewNode("n", 4, 1024)
 	r.run(n, 0, 1)
