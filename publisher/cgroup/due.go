@@ -86,7 +86,8 @@ func (c *Collector) readTick(s *snapshot.Snapshot) {
 
 	for _, r := range c.active {
 		if r.reads > 0 {
-			if r.again |= r.moved & whileRising; r.moved&inherited != 0 {
+			r.again |= r.moved & whileRising
+			if r.moved&inherited != 0 {
 				c.settings.doubtBelow(r.group)
 			}
 		}
@@ -101,7 +102,7 @@ func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 	if isStale {
 		r.resting = r.resting && r.refreshUS != 0
 		r.refreshUS = c.nextRefresh(s.UptimeUS, r.refreshUS == 0)
-		if len(r.group.children) > 0 { // those below learn of its changes a tick later
+		if isParent(r) { // those below learn of its changes a tick later
 			r.refreshUS = max(1, r.refreshUS-c.config.Interval.Microseconds())
 		}
 	}
@@ -150,7 +151,7 @@ func (c *Collector) provenStill(r *reader, s *snapshot.Snapshot, hasRun bool) re
 	}
 	if !r.resting {
 		if r.reads == 1 { // most that are idle when they are found stay so
-			c.settings.vouchesFor(r)
+			c.settings.watch(r)
 		}
 		return 0
 	}
@@ -161,10 +162,11 @@ func (c *Collector) provenStill(r *reader, s *snapshot.Snapshot, hasRun bool) re
 	if s.Still&snapshot.OOMKills != 0 {
 		still |= oomKills
 	}
-	if c.settings.vouchesFor(r) {
-		still |= settings
+	if r.watches == nil {
+		c.settings.watch(r)
+		return still
 	}
-	return still
+	return still | settings
 }
 
 // nodeGates are the files of a running workload that stand still while the whole node does.

@@ -36,11 +36,10 @@ func newSettingsWatch(f *fileReader) settingsWatch {
 	return s
 }
 
-// vouchesFor reports whether a cgroup has been watched since its settings were
-// last read. If not, it tries to watch it, and the caller must read them.
-func (s *settingsWatch) vouchesFor(r *reader) bool {
+// watch starts to watch a cgroup, if it can. The caller must then read its settings.
+func (s *settingsWatch) watch(r *reader) {
 	if r.watches != nil || r.unwatchable || len(s.readers)+len(s.folders) > s.most {
-		return r.watches != nil
+		return
 	}
 	for _, folder := range s.folders {
 		id, err := unix.InotifyAddWatch(s.fd, filepath.Join(folder, r.group.path), unix.IN_MODIFY|unix.IN_ONESHOT|unix.IN_ONLYDIR)
@@ -50,7 +49,6 @@ func (s *settingsWatch) vouchesFor(r *reader) bool {
 		}
 		s.readers[watchID(id)], r.watches = r, append(r.watches, watchID(id))
 	}
-	return false
 }
 
 func (s *settingsWatch) release(r *reader) {

@@ -2,7 +2,6 @@ package cgroup
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 	"log/slog"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/usagebus/usagebus/publisher/kernfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )
 
@@ -119,11 +119,8 @@ func readEvents(fd int, buffer []byte, take func(id watchID, mask uint32, name [
 		if err != nil {
 			return
 		}
-		for events := buffer[:n]; len(events) > 0; {
-			id, mask := watchID(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
-			size := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-			take(id, mask, untilNUL(events[unix.SizeofInotifyEvent:size]))
-			events = events[size:]
+		for event := range kernfile.Notifications(buffer[:n]) {
+			take(watchID(event.Watch), event.Mask, event.Name)
 		}
 	}
 }

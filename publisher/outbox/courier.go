@@ -86,7 +86,7 @@ func newCourier(conn *nats.Conn, streams bus.Streams) *courier {
 	prefix, _, _ := strings.Cut(conn.NewInbox(), ".")
 	return &courier{
 		conn: conn, streams: streams, name: name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
-		status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
+		patience: ackPatience, status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
 	}
 }
 
@@ -114,11 +114,11 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 	if c.mode != unknown && reconnects == c.reconnects {
 		return nil
 	}
-	// Any other error leaves the streams to a program with more rights, and the broker's answers decide.
-	if c.patience == 0 || reconnects != c.reconnects {
+	if reconnects != c.reconnects {
 		c.patience = ackPatience
 	}
 	c.mode, c.reconnects = batched, reconnects
+	// Any other error leaves the streams to a program with more rights, and the broker's answers decide.
 	if errors.Is(c.streams.Ensure(ctx, c.conn), bus.ErrNoJetStream) {
 		c.mode = live
 		c.saidLive.Do(func() {

@@ -1,8 +1,6 @@
 package proctree
 
 import (
-	"bytes"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/publisher/kernfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )
 
@@ -191,10 +190,8 @@ func (c *Collector) listen() {
 			return
 		}
 		c.mu.Lock()
-		for rest := buffer[:n]; len(rest) > 0; {
-			end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(rest[12:])
-			c.consider(string(bytes.TrimRight(rest[unix.SizeofInotifyEvent:end], "\x00")))
-			rest = rest[end:]
+		for event := range kernfile.Notifications(buffer[:n]) {
+			c.consider(string(event.Name))
 		}
 		c.mu.Unlock()
 		time.Sleep(notificationPause)
