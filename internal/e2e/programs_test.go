@@ -131,7 +131,8 @@ func TestThePythonSubscriberReadsSamples(t *testing.T) {
 	if exec.CommandContext(t.Context(), python, "-c", "import msgpack").Run() != nil {
 		lab.Unavailable(t, "needs python3-msgpack, which is not installed")
 	}
-	group, id := startContainer(t, "", lab.Limits{}, lab.Work{HoldBytes: 16 << 20})
+	// Even a frozen cgroup's usage falls by some 256 KiB for each CPU, when the kernel returns what it charged ahead.
+	group, id := startContainer(t, "", lab.Limits{}, lab.Work{HoldBytes: 64 << 20})
 	group.Freeze()
 	s := newSite(t)
 	s.startBroker()
