@@ -158,7 +158,7 @@ func (t *trial) holdLag(ctx context.Context, consumers int) error {
 		lag = max(lag, metrics("usagebus_consumer_lag_seconds"))
 		missed += metrics("usagebus_consumer_gaps_total") + metrics("usagebus_consumer_skipped_messages_total")
 	}
-	t.hold("slowest consumer's lag, s", lag, atMost(5))
+	t.hold("slowest consumer's lag, s", lag, atMost(1))
 	t.hold("consumers' gaps and skipped messages", missed, atMost(0))
 	return nil
 }
