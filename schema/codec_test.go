@@ -23,6 +23,8 @@ var messages = rapid.Custom(func(t *rapid.T) Message {
 			*d.text(&m) = name.Draw(t, d.Name)
 		case d.Kind == Integer:
 			*d.integer(&m) = number.Draw(t, d.Name)
+		case d.Kind == Flag && d.In != InEvent:
+			*d.flag(&m) = true
 		case d.Kind == Flag:
 			m.Event, m.Final = EventExit, rapid.Bool().Draw(t, d.Name)
 		case d.Kind == TextMap:

@@ -144,7 +144,7 @@ func (d *Definition) clearIn(m *Message) {
 	case Integer:
 		*d.integer(m) = 0
 	case Flag:
-		m.Final = false
+		*d.flag(m) = false
 	default:
 		m.Labels = nil
 	}
@@ -155,7 +155,7 @@ func (d *Decoder) value(row *Definition, m *Message) (err error) {
 	case Text:
 		return d.text(row.text(m))
 	case Flag:
-		m.Final, err = d.codec.DecodeBool()
+		*row.flag(m), err = d.codec.DecodeBool()
 		return err
 	case TextMap:
 		return d.labels(&m.Labels)

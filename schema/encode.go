@@ -65,7 +65,7 @@ func (e *Encoder) attribute(d *Definition, m *Message) {
 	case Integer:
 		_ = e.codec.EncodeInt(*d.integer(m))
 	case Flag:
-		_ = e.codec.EncodeBool(m.Final)
+		_ = e.codec.EncodeBool(*d.flag(m))
 	default:
 		_ = e.codec.EncodeMapLen(len(m.Labels))
 		for _, label := range m.Labels {
@@ -88,7 +88,11 @@ func (d *Definition) presentIn(m *Message) bool {
 	case Integer:
 		return *d.integer(m) != 0
 	case Flag:
-		return m.Event == EventExit
+		// An exit says that it is not final. Any other flag is left out when it is false.
+		if d.In == InEvent {
+			return m.Event == EventExit
+		}
+		return *d.flag(m)
 	default:
 		return len(m.Labels) > 0
 	}

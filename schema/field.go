@@ -50,6 +50,7 @@ type Definition struct {
 	bit     uint64 // for an attribute: its place in a set of them
 	text    func(*Message) *string
 	integer func(*Message) *int64
+	flag    func(*Message) *bool
 }
 
 // Field is a measure: a field whose value is a number in [Values].
@@ -88,6 +89,10 @@ func text(name string, in Scope, at func(*Message) *string, help string) *Defini
 
 func integer(name, unit string, in Scope, at func(*Message) *int64, help string) *Definition {
 	return register(Definition{Name: name, Kind: Integer, Unit: unit, In: in, Help: help, integer: at})
+}
+
+func boolean(name string, in Scope, at func(*Message) *bool, help string) *Definition {
+	return register(Definition{Name: name, Kind: Flag, In: in, Help: help, flag: at})
 }
 
 // Definitions returns every row of the table, in wire order.

@@ -22,7 +22,7 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 		case Integer:
 			dst = strconv.AppendInt(dst, *d.integer(m), 10)
 		case Flag:
-			dst = strconv.AppendBool(dst, m.Final)
+			dst = strconv.AppendBool(dst, *d.flag(m))
 		default:
 			dst = m.Labels.AppendJSON(dst)
 		}

@@ -33,9 +33,12 @@ type Message struct {
 	Seq int64
 
 	// In a heartbeat.
-	IntervalUS int64
-	Messages   int64
-	BootID     string
+	IntervalUS      int64
+	Messages        int64
+	BootID          string
+	Stopping        bool
+	FormerNode      string
+	ThinnedMessages int64
 
 	// In an event.
 	Event         Event
@@ -70,6 +73,7 @@ type Workload struct {
 	Incarnation   int64  `msgpack:"incarnation"`
 	StartUptimeUS int64  `msgpack:"start_uptime_us,omitempty"`
 	Source        string `msgpack:"source,omitempty"`
+	NamedBy       string `msgpack:"named_by,omitempty"`
 }
 
 // Label is one of a container's labels.

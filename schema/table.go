@@ -12,10 +12,13 @@ var attributes = []*Definition{
 	integer("interval_us", "µs", InNode, func(m *Message) *int64 { return &m.IntervalUS }, "Time between this node's ticks"),
 	integer("messages", "", InNode, func(m *Message) *int64 { return &m.Messages }, "Messages in this tick, the heartbeat included"),
 	text("boot_id", InNode, func(m *Message) *string { return &m.BootID }, "The kernel's random id for this boot"),
+	boolean("stopping", InNode, func(m *Message) *bool { return &m.Stopping }, "True in the last tick of a publisher that stops cleanly"),
+	text("former_node", InNode, func(m *Message) *string { return &m.FormerNode }, "The name under which this publisher's folder sent ticks before, if the node was renamed"),
+	integer("thinned_messages", "", InNode, func(m *Message) *int64 { return &m.ThinnedMessages }, "Messages just before this tick that a full outbox merged away. They leave a jump in `seq`, and cost no usage"),
 
 	text("event", InEvent, func(m *Message) *string { return (*string)(&m.Event) }, "`start`, `exit` or `oom`"),
 	integer("event_uptime_us", "µs", InEvent, func(m *Message) *int64 { return &m.EventUptimeUS }, "When the event was noticed"),
-	register(Definition{Name: "final", Kind: Flag, In: InEvent, Help: "In an `exit`: false if the counters are only the last reading before the workload vanished"}),
+	boolean("final", InEvent, func(m *Message) *bool { return &m.Final }, "In an `exit`: false if the counters are only the last reading before the workload vanished"),
 
 	text("basis", InShare, func(m *Message) *string { return &m.Basis }, "`usage` or `allocation`"),
 
@@ -30,6 +33,7 @@ var attributes = []*Definition{
 	integer("incarnation", "", inWorkload, func(m *Message) *int64 { return &m.Incarnation }, "Changes when the counters restart; it has no order"),
 	integer("start_uptime_us", "µs", inWorkload, func(m *Message) *int64 { return &m.StartUptimeUS }, "When the cgroup appeared or, if it was found later, when its oldest process started"),
 	text("source", inWorkload, func(m *Message) *string { return &m.Source }, "`cgroup1`, `cgroup2` or `procfs`"),
+	text("named_by", inWorkload, func(m *Message) *string { return &m.NamedBy }, "The unprivileged user who chose the workload's name, group, runtime and labels, if one did"),
 }
 
 // The measures. A new metric is one row here and one in its parser. After the
