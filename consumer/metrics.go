@@ -1,7 +1,5 @@
 package consumer
 
-import "fmt"
-
 // register gives the monitor the runner's metrics and checks.
 func (r *Runner) register() {
 	locked := func(read func() float64) func() float64 {
@@ -29,11 +27,5 @@ func (r *Runner) register() {
 	}
 	r.Monitor.Gauge("consumer_lag_seconds", "How far behind the stream the consumer is.", locked(func() float64 { return r.lag.Seconds() }))
 	r.Monitor.Gauge("consumer_unwritten_bytes", "Output that waits for the disk.", locked(func() float64 { return float64(r.Outputs.Backlog()) }))
-	r.Monitor.Check(func() (err error) {
-		r.Do(func() { err = r.unsaved })
-		if err != nil {
-			return fmt.Errorf("cannot write the output or the state: %w", err)
-		}
-		return nil
-	})
+	r.Monitor.Check(func() error { return r.Condition().Trouble })
 }

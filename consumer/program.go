@@ -3,6 +3,7 @@ package consumer
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -98,7 +99,7 @@ func (p Program) Runner(d *daemon.Daemon, nodes []string) (*Runner, error) {
 		outputs.Close()
 		return nil, err
 	}
-	r := &Runner{Conn: d.Conn, Streams: d.Streams, Feed: NewFeed(machines...), Outputs: outputs, Nodes: nodes, Monitor: d.Monitor, hurry: hurry}
+	r := &Runner{Name: filepath.Base(d.Dir), Conn: d.Conn, Streams: d.Streams, Feed: NewFeed(machines...), Outputs: outputs, Nodes: nodes, Monitor: d.Monitor, hurry: hurry}
 	if p.FromStart {
 		r.Back = WholeStream
 	}

@@ -26,6 +26,8 @@ const maxUnwritten = 16 << 20
 
 // Runner feeds a [Feed] from NATS and the clock. Only Conn and Feed are needed.
 type Runner struct {
+	// Name tells this consumer from the others on its host. A viewer has none.
+	Name    string
 	Conn    *nats.Conn
 	Streams bus.Streams
 	Feed    *Feed
@@ -46,6 +48,7 @@ type Runner struct {
 	timer    *time.Timer
 	wakeFor  time.Time // the Feed.Next that the timer is set for
 	lag      time.Duration
+	unread   error // why the stream cannot be read
 	unsaved  error // why the last write to the disk failed
 	fail     context.CancelCauseFunc
 	hurry    chan struct{} // see Env.SaveSoon

@@ -28,6 +28,8 @@ type Tick struct {
 	Span     time.Duration
 	NewRun   bool // the publisher started since the previous tick
 	Rebooted bool
+	// Formerly is the name that the node had until this tick, if it has just been renamed. That name will not be heard again.
+	Formerly string
 	// Missed is how many of the node's messages were lost or thinned out before this tick.
 	Missed int64
 	// Duplicate marks a tick that was refused because another live publisher has the node's name.
