@@ -17,10 +17,6 @@ var (
 		schema.CPUUsageUS, schema.CPUUserUS, schema.CPUSystemUS, schema.OOMKills,
 		schema.IOReadBytes, schema.IOWriteBytes, schema.IOReadOps, schema.IOWriteOps,
 	}
-	splitGauges = []schema.Field{
-		schema.MemUsageBytes, schema.MemWorkingSetBytes, schema.MemAnonBytes, schema.MemFileBytes, schema.MemSwapBytes,
-		schema.Pids, schema.MemAllocBytes, schema.CPUAllocCores,
-	}
 )
 
 // books turn a cgroup's counters into a series' own, which start with its
@@ -157,13 +153,4 @@ func (b *books) settle(v *schema.Values, nowUS int64) {
 		}
 	}
 	a.SettledUS = nowUS
-}
-
-// subtractGauges takes a present inner's memory, tasks and allocation out of its outer's.
-func subtractGauges(outer, inner *schema.Values) {
-	for _, f := range splitGauges {
-		if value, known := outer.Get(f); known {
-			outer.Set(f, max(0, value-inner.OrZero(f)))
-		}
-	}
 }
