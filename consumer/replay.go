@@ -14,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/usagebus/usagebus/consumer/output"
+	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/when"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -46,7 +47,7 @@ func (f Flags) replay(ctx context.Context, p Program, period when.Period) error 
 // Replay feeds what the broker stored in a period, up to what it has now, and
 // then calls each [Finisher]. The clock is [Clock.Behind] throughout.
 func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, period when.Period) error {
-	js, err := jetstream.New(conn)
+	js, err := bus.JetStream(conn)
 	if err != nil {
 		return err
 	}

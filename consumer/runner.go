@@ -32,7 +32,7 @@ type Runner struct {
 	Streams bus.Streams
 	Feed    *Feed
 	// Outputs keeps the state and the files, and Run closes it. A viewer has
-	// none: it saves nothing, and leaves SIGHUP alone.
+	// none: it saves nothing, makes no stream, and leaves SIGHUP alone.
 	Outputs *output.Set
 	// Back is how long ago a start with no saved state begins.
 	Back time.Duration
@@ -70,6 +70,7 @@ func (r *Runner) Run(ctx context.Context) error {
 		defer signal.Stop(hangups)
 	} else {
 		r.Outputs = new(output.Set)
+		r.Streams = bus.FindOnly()
 	}
 	defer r.Outputs.Close()
 	var err error

@@ -163,7 +163,7 @@ func (r *Runner) locate(stream *jetstream.StreamInfo) error {
 }
 
 func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error) {
-	js, err := jetstream.New(r.Conn)
+	js, err := bus.JetStream(r.Conn)
 	if err != nil {
 		return nil, err
 	}

@@ -30,6 +30,7 @@ const (
 type Flags struct {
 	cli.DataDir
 	Server      string      `env:"USAGEBUS_SERVER,NATS_URL" placeholder:"URL" help:"NATS server, or several with commas between (the data folder's embedded broker)."`
+	JSDomain    string      `name:"js-domain" placeholder:"DOMAIN" help:"JetStream domain that keeps the fleet's streams, if --server is a leaf node of it."`
 	Credentials Credentials `embed:"" group:"Credentials for --server"`
 }
 
@@ -39,6 +40,9 @@ type Flags struct {
 // follow the connection's state use its StatusChanged, as handlers would
 // replace the logging.
 func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*nats.Conn, error) {
+	if err := checkDomain(f.JSDomain); err != nil {
+		return nil, err
+	}
 	log := &connectionLog{ctx: ctx, client: name}
 	defaults := append(log.handlers(),
 		nats.Name(name),
@@ -70,6 +74,10 @@ func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*
 	conn, err := nats.Connect(servers, append(append(defaults, opts...), pingLessWithOutbox)...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", log.server, err)
+	}
+	// The embedded broker is no leaf node, and has no domain.
+	if f.Server != "" && f.JSDomain != "" {
+		setDomain(conn, f.JSDomain)
 	}
 	return conn, nil
 }

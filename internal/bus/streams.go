@@ -18,6 +18,8 @@ import (
 var (
 	// ErrNoJetStream means that the server, or the account, keeps no streams.
 	ErrNoJetStream = errors.New("the server has no JetStream")
+	// ErrNoStream means that a stream is missing, and is not this program's to make.
+	ErrNoStream = errors.New("it does not exist yet")
 	// ErrNotAllowed means that the user's permissions leave the streams to another program.
 	ErrNotAllowed = errors.New("this user's permissions do not allow it")
 	// ErrUnfit means that a stream exists with settings under which it cannot work.
@@ -39,7 +41,12 @@ type Streams struct {
 	MaxSize  size.Bytes    `name:"stream-max-size" placeholder:"SIZE" help:"How much a new USAGE stream keeps (2GiB: under an hour of 1,000 containers)."`
 	Replicas int           `name:"stream-replicas" placeholder:"N" help:"Copies of a new stream (3 on a cluster, otherwise 1)."`
 	Compress bool          `name:"stream-compress" help:"Compress a new USAGE stream on disk; its limit counts bytes before that. Needs nats-server 2.10."`
+
+	findOnly bool
 }
+
+// FindOnly returns the settings of a viewer, which makes no stream: one with its defaults would stay for good.
+func FindOnly() Streams { return Streams{findOnly: true} }
 
 // Validate refuses settings that no stream could work with.
 func (s Streams) Validate() error {
@@ -61,7 +68,7 @@ func (s Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 	if err := s.Validate(); err != nil {
 		return err
 	}
-	js, err := jetstream.New(conn)
+	js, err := JetStream(conn)
 	if err != nil {
 		return err
 	}
@@ -77,7 +84,7 @@ func (s Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 	if err := s.ensure(ctx, js, usage); err != nil {
 		return err
 	}
-	return Streams{Replicas: s.Replicas}.ensure(ctx, js, jetstream.StreamConfig{
+	return Streams{Replicas: s.Replicas, findOnly: s.findOnly}.ensure(ctx, js, jetstream.StreamConfig{
 		Name: schema.StreamAlerts, Subjects: []string{schema.AlertSubjects}, MaxAge: 30 * 24 * time.Hour, MaxBytes: 64 << 20,
 	})
 }
@@ -87,6 +94,9 @@ func (s Streams) ensure(ctx context.Context, js jetstream.JetStream, want jetstr
 	stream, err := ask(ctx, js.Conn(), find)
 	if err != nil && lacksJetStream(ctx, js, err) {
 		return ErrNoJetStream
+	}
+	if errors.Is(err, jetstream.ErrStreamNotFound) && s.findOnly {
+		return fmt.Errorf("cannot read the stream %s: %w; a publisher or a consumer makes it", want.Name, ErrNoStream)
 	}
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		stream, err = ask(ctx, js.Conn(), func(ctx context.Context) (jetstream.Stream, error) { return s.create(ctx, js, want) })
@@ -119,6 +129,9 @@ func (s Streams) create(ctx context.Context, js jetstream.JetStream, config jets
 // wrong yes loses ticks, since the publisher then waits for no confirmation.
 func lacksJetStream(ctx context.Context, js jetstream.JetStream, err error) bool {
 	conn := js.Conn()
+	if Domain(conn) != "" {
+		return false // the user says that there is one, so it is only out of reach
+	}
 	unanswered := errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)
 	if has, _ := conn.ConnectedServerJetStream(); !has && conn.IsConnected() && (unanswered || errors.Is(err, ErrNotAllowed)) {
 		return true

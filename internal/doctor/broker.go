@@ -33,7 +33,7 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 	defer conn.Close()
 	r.ok("connection", fmt.Sprintf("NATS %s answers at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr()))
 
-	js, err := jetstream.New(conn)
+	js, err := bus.JetStream(conn)
 	if err == nil {
 		_, err = js.AccountInfo(ctx)
 	}

@@ -52,7 +52,7 @@ func (f *Fleet) Follow(ctx context.Context, conn *nats.Conn, flags Flags, pastMe
 
 // pastOf returns how long ago the stream's last so many messages began, or 0 if it cannot tell.
 func pastOf(ctx context.Context, conn *nats.Conn, messages int) time.Duration {
-	js, err := jetstream.New(conn)
+	js, err := bus.JetStream(conn)
 	if err != nil || !conn.IsConnected() {
 		return 0
 	}
@@ -107,11 +107,11 @@ func (f *Fleet) subscribeAlerts(ctx context.Context, conn *nats.Conn) (stop func
 			f.Alert(alert)
 		}
 	}
-	if err := (bus.Streams{}).Ensure(ctx, conn); errors.Is(err, bus.ErrNoJetStream) {
+	if err := bus.FindOnly().Ensure(ctx, conn); errors.Is(err, bus.ErrNoJetStream) {
 		sub, err := conn.Subscribe(schema.AlertSubjects, func(m *nats.Msg) { take(m.Data) })
 		return func() { _ = sub.Unsubscribe() }, err
 	}
-	js, err := jetstream.New(conn)
+	js, err := bus.JetStream(conn)
 	if err != nil {
 		return nil, err
 	}

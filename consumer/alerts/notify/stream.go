@@ -28,7 +28,7 @@ type stream struct {
 }
 
 func newStream(conn *nats.Conn, streams bus.Streams) (target, error) {
-	js, err := jetstream.New(conn, jetstream.WithPublishAsyncTimeout(requestPatience))
+	js, err := bus.JetStream(conn, jetstream.WithPublishAsyncTimeout(requestPatience))
 	s := &stream{js: js, streams: streams}
 	return target{send: s.send, maxBatch: 1024, due: s.due, dueEvery: inspectEvery}, err
 }
