@@ -1,6 +1,7 @@
 package publisher_test
 
 import (
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -85,6 +86,18 @@ type sample struct {
 
 func (r *rig) tick() tick {
 	r.t.Helper()
+	return r.take((*publisher.Sampler).Tick)
+}
+
+// lastTick ends the run cleanly.
+func (r *rig) lastTick() tick {
+	r.t.Helper()
+	defer r.stop()
+	return r.take((*publisher.Sampler).LastTick)
+}
+
+func (r *rig) take(sampleAt func(*publisher.Sampler, time.Time) iter.Seq[*schema.Message]) tick {
+	r.t.Helper()
 	if r.sampler == nil {
 		var err error
 		if r.sampler, err = publisher.NewSampler(r.config, r.state); err != nil {
@@ -92,7 +105,7 @@ func (r *rig) tick() tick {
 		}
 	}
 	found := tick{t: r.t}
-	for m := range r.sampler.Tick(time.Now()) {
+	for m := range sampleAt(r.sampler, time.Now()) {
 		decoded, err := schema.Unmarshal(schema.Marshal(m))
 		if err != nil {
 			r.t.Fatalf("%s does not decode: %v", m.AppendJSON(nil), err)

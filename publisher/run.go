@@ -42,7 +42,8 @@ func (c Config) ConnectOptions() []nats.Option {
 }
 
 // Run publishes a tick at once, and then at each multiple of the interval,
-// until the context ends. It samples whether or not the broker is there.
+// until the context ends. It samples whether or not the broker is there. Before it returns
+// it takes a last tick, which the broker has then confirmed or the outbox keeps.
 func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 	sampler, err := NewSampler(config, d.Dir)
 	if err != nil {
@@ -72,6 +73,8 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 		previous = began
 		beat()
 	}
+	time.Sleep(restBeforeLast(config.Interval, time.Since(previous)))
+	box.Put(sampler.LastTick(time.Now()))
 	box.Close()
 	if err := sampler.Close(); err != nil {
 		slog.Warn("cannot save the collectors' state", "error", err)

@@ -23,6 +23,7 @@ type Sampler struct {
 	identity   *identity.Resolver
 	faults     snapshot.Faults
 	collectors []snapshot.Collector
+	keepers    []snapshot.Keeper // the collectors but for the node's
 	snapshot   snapshot.Snapshot
 	stamp      schema.Stamp
 	bootID     string
@@ -45,14 +46,12 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.collectors = []snapshot.Collector{
-		node.New(config.Rootfs, &s.faults),
-		trees,
-		cgroup.New(cgroup.Config{
-			Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
-			BootID: s.bootID, Identity: resolver, Faults: &s.faults,
-		}),
-	}
+	cgroups := cgroup.New(cgroup.Config{
+		Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
+		BootID: s.bootID, Identity: resolver, Faults: &s.faults,
+	})
+	s.collectors = []snapshot.Collector{node.New(config.Rootfs, &s.faults), trees, cgroups}
+	s.keepers = []snapshot.Keeper{trees, cgroups}
 	return s, nil
 }
 
@@ -79,9 +78,19 @@ func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
 	found.SetRates(heartbeat, s.config.Vcores)
 	s.label(&heartbeat.Message, schema.TypeNode)
 	heartbeat.IntervalUS = s.config.Interval.Microseconds()
+	heartbeat.Stopping = found.IsLast
 	heartbeat.Messages = int64(len(found.Events) + len(found.Containers) + 1)
 	heartbeat.Values.Set(schema.Containers, float64(len(found.Containers)))
 	return s.messages
+}
+
+// LastTick is [Sampler.Tick] for a clean stop. It reads everything afresh, and its heartbeat says that it is the last.
+func (s *Sampler) LastTick(at time.Time) iter.Seq[*schema.Message] {
+	for _, keeper := range s.keepers {
+		keeper.PrepareLast()
+	}
+	s.snapshot.IsLast = true
+	return s.Tick(at)
 }
 
 func (s *Sampler) label(m *schema.Message, as schema.Type) {

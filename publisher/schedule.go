@@ -35,3 +35,12 @@ func multipleBefore(t time.Time, interval time.Duration) time.Time {
 	us := t.UnixMicro()
 	return time.UnixMicro(us - us%interval.Microseconds())
 }
+
+// maxRest bounds how long a stop waits for its last tick.
+const maxRest = 250 * time.Millisecond
+
+// restBeforeLast returns how long to wait before the last tick, given the time since the
+// tick before it. The kernel counts CPU time in steps of up to 10 ms, so a rate over much less than that would be impossible.
+func restBeforeLast(interval, sinceTick time.Duration) time.Duration {
+	return max(0, min(interval, maxRest)-sinceTick)
+}

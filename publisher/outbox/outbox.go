@@ -23,7 +23,7 @@ const (
 	// messagePatience is added for each message, or a large tick would be saved every time, just before it is confirmed.
 	messagePatience = 50 * time.Microsecond
 	// closePatience is how long a stopping publisher waits for the broker.
-	closePatience = 500 * time.Millisecond
+	closePatience = 2 * time.Second
 	// maxFresh bounds the ticks in memory if the disk hangs.
 	maxFresh = 256
 )
@@ -144,7 +144,7 @@ func (o *Outbox) Stats() Stats {
 // Close gives the broker a moment, and leaves what it has not confirmed on disk.
 func (o *Outbox) Close() {
 	deadline := time.After(closePatience)
-	for waiting := true; waiting && !o.failing.Load() && o.oldestFresh() != nil; {
+	for waiting := true; waiting && !o.failing.Load() && !o.isEmpty(); {
 		select {
 		case <-o.idle:
 		case <-deadline:
@@ -158,6 +158,9 @@ func (o *Outbox) Close() {
 	o.sending.Wait()
 	o.spill.Stop()
 }
+
+// isEmpty looks at memory first, since a tick enters the store before it leaves memory.
+func (o *Outbox) isEmpty() bool { return o.oldestFresh() == nil && o.counts.storedTicks.Load() == 0 }
 
 func (o *Outbox) oldestFresh() *tick {
 	o.mu.Lock()

@@ -29,6 +29,10 @@ func (s *Snapshot) SetRates(sample *Sample, vcores int) {
 		}
 		sample.cpuUS, sample.cpuAtUS = cpuUS, now
 	}
+	if cpus, known := s.Node.Values.Get(schema.CPUCount); known && s.IsLast {
+		// The last tick is a short one, in which a step of the kernel's counter can weigh more than the node has.
+		cores = min(cores, cpus)
+	}
 	ofNode := cores / s.Node.Values.OrZero(schema.CPUCount)
 	sample.Values.Set(schema.CPUCores, cores)
 	sample.Values.Set(schema.CPUPercent, 100*cores)

@@ -15,11 +15,20 @@ type Collector interface {
 	Close() error
 }
 
+// Keeper is a collector that follows workloads from tick to tick.
+type Keeper interface {
+	Collector
+	// PrepareLast has the next tick skip no read and put off no event, as none will follow it.
+	PrepareLast()
+}
+
 // Snapshot is one tick's findings.
 type Snapshot struct {
 	UptimeUS int64
 	// PreviousUptimeUS is 0 in a run's first tick.
 	PreviousUptimeUS int64
+	// IsLast marks the last tick of a clean stop.
+	IsLast bool
 
 	Node Sample
 	// Still is what stood still on the whole node, and so in each of its containers.
