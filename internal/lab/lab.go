@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -109,6 +110,15 @@ func Eventually(t testing.TB, what string, done func() bool) {
 			t.Fatalf("waited %v for %s", Patience, what)
 		}
 	}
+}
+
+// RunAtOnce runs subtests side by side, however few the cores. It is for those that mostly wait.
+func RunAtOnce(t *testing.T, tests map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, test := range tests {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
 }
 
 // Files maps paths to contents. A path that ends in "/" is a folder, and a
