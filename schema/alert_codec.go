@@ -71,23 +71,11 @@ func appendSorted[V string | float64](dst []byte, name string, pairs map[string]
 // UnmarshalAlert returns the alert in a payload from anyone, skipping the keys that it does not know.
 func UnmarshalAlert(payload []byte) (*Alert, error) {
 	var d Decoder
-	keys, err := d.open(payload)
-	if err != nil {
-		return nil, err
-	}
 	a := new(Alert)
-	for range keys {
-		key, err := d.bytes()
-		if err != nil {
-			return nil, fmt.Errorf("a key: %w", err)
-		}
-		if err := d.alertValue(string(key), a); err != nil {
-			return nil, fmt.Errorf("the value of %.40q: %w", key, err)
-		}
-	}
+	err := d.eachKey(payload, func(key string) error { return d.alertValue(key, a) })
 	switch {
-	case d.in.Len() > 0:
-		return nil, fmt.Errorf("%d bytes follow the map", d.in.Len())
+	case err != nil:
+		return nil, err
 	case a.Type != TypeAlert:
 		return nil, fmt.Errorf("the message has the type %.40q, not alert", a.Type)
 	case a.Alert == "" || a.Fingerprint == "":
@@ -98,10 +86,33 @@ func UnmarshalAlert(payload []byte) (*Alert, error) {
 	return a, nil
 }
 
-func (d *Decoder) alertValue(key string, a *Alert) (err error) {
-	if d.nextIs(msgpcode.Nil) {
-		return d.skip(maxDepth)
+// eachKey reads a payload that is one map. It calls readValue for each key whose value is not nil.
+func (d *Decoder) eachKey(payload []byte, readValue func(key string) error) error {
+	keys, err := d.open(payload)
+	if err != nil {
+		return err
 	}
+	for range keys {
+		key, err := d.bytes()
+		if err != nil {
+			return fmt.Errorf("a key: %w", err)
+		}
+		if d.nextIs(msgpcode.Nil) {
+			err = d.skip(maxDepth)
+		} else {
+			err = readValue(string(key))
+		}
+		if err != nil {
+			return fmt.Errorf("the value of %.40q: %w", key, err)
+		}
+	}
+	if d.in.Len() > 0 {
+		return fmt.Errorf("%d bytes follow the map", d.in.Len())
+	}
+	return nil
+}
+
+func (d *Decoder) alertValue(key string, a *Alert) (err error) {
 	switch key {
 	case "type":
 		err = d.text((*string)(&a.Type))
@@ -112,9 +123,9 @@ func (d *Decoder) alertValue(key string, a *Alert) (err error) {
 	case "fingerprint":
 		err = d.text(&a.Fingerprint)
 	case "time_us":
-		a.TimeUS, err = d.microseconds()
+		a.TimeUS, err = d.integer()
 	case "fired_us":
-		a.FiredUS, err = d.microseconds()
+		a.FiredUS, err = d.integer()
 	case "labels":
 		a.Labels, err = decodeMap(d, d.longText)
 	case "annotations":
@@ -127,7 +138,7 @@ func (d *Decoder) alertValue(key string, a *Alert) (err error) {
 	return err
 }
 
-func (d *Decoder) microseconds() (int64, error) {
+func (d *Decoder) integer() (int64, error) {
 	number, err := d.number()
 	if err == nil && !(number >= 0 && number < integerBound) {
 		err = fmt.Errorf("%v is not between 0 and 2^53", number)

@@ -14,10 +14,13 @@ const (
 	NodeSubjects  = nodePrefix + ">"
 	ShareSubjects = sharePrefix + ">"
 	AlertSubjects = alertPrefix + ">"
+	// StatusSubjects are in no stream.
+	StatusSubjects = statusPrefix + ">"
 
-	nodePrefix  = "usage.v1.node."
-	sharePrefix = "usage.v1.share."
-	alertPrefix = "usage.v1.alert."
+	nodePrefix   = "usage.v1.node."
+	sharePrefix  = "usage.v1.share."
+	alertPrefix  = "usage.v1.alert."
+	statusPrefix = "usage.v1.consumer."
 )
 
 // AgeHeader is on a heartbeat that was sent late, and gives its age in microseconds.
