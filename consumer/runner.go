@@ -82,6 +82,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	r.fail, r.timer = fail, time.NewTimer(maxSleep)
 	defer r.timer.Stop()
 	r.register()
+	defer r.reportStatus(ctx)()
 	r.Monitor.Ready()
 
 	var chores sync.WaitGroup
