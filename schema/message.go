@@ -74,6 +74,24 @@ type Workload struct {
 	StartUptimeUS int64  `msgpack:"start_uptime_us,omitempty"`
 	Source        string `msgpack:"source,omitempty"`
 	NamedBy       string `msgpack:"named_by,omitempty"`
+	// The workload that this one was taken out of, if NamedBy is set: see [Workload.Outer].
+	OuterName    string `msgpack:"outer_name,omitempty"`
+	OuterRuntime string `msgpack:"outer_runtime,omitempty"`
+	OuterGroup   string `msgpack:"outer_group,omitempty"`
+}
+
+// UserRuntime is the runtime of a user's slice.
+const UserRuntime = "user"
+
+// Outer returns what is known of the workload around one that a user named.
+// The user chose none of it. If there is none, only the tenant is set.
+func (w *Workload) Outer() Workload {
+	outer := Workload{Name: w.OuterName, Tenant: w.Tenant, Runtime: w.OuterRuntime, Group: w.OuterGroup}
+	// Only in a slice, which has no labels, does a user's workload have labels of its own.
+	if outer.Runtime != "" && outer.Runtime != UserRuntime {
+		outer.Labels = w.Labels
+	}
+	return outer
 }
 
 // Label is one of a container's labels.

@@ -34,6 +34,9 @@ var attributes = []*Definition{
 	integer("start_uptime_us", "µs", inWorkload, func(m *Message) *int64 { return &m.StartUptimeUS }, "When the cgroup appeared or, if it was found later, when its oldest process started"),
 	text("source", inWorkload, func(m *Message) *string { return &m.Source }, "`cgroup1`, `cgroup2` or `procfs`"),
 	text("named_by", inWorkload, func(m *Message) *string { return &m.NamedBy }, "The unprivileged user who chose the workload's name, group, runtime and labels, if one did"),
+	text("outer_name", inWorkload, func(m *Message) *string { return &m.OuterName }, "With `named_by`: the name of the slice, unit, container or job that it was taken out of, whose `tenant` it has"),
+	text("outer_runtime", inWorkload, func(m *Message) *string { return &m.OuterRuntime }, "With `named_by`: that workload's runtime. Unless it is `user`, `labels` are that workload's too"),
+	text("outer_group", inWorkload, func(m *Message) *string { return &m.OuterGroup }, "With `named_by`: that workload's group"),
 }
 
 // The measures. A new metric is one row here and one in its parser. After the
