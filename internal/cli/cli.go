@@ -17,11 +17,14 @@ import (
 // context that ends on SIGTERM or Ctrl-C, and exits if that fails. Each flag
 // also has a USAGEBUS_* variable. A command's Help method returns its [Examples].
 func Main[Grammar any](name, description string, grammar *Grammar, options ...kong.Option) {
-	stderr := &censor{out: os.Stderr, secrets: hideSecrets()}
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
+	// No goroutine that logs waits for a terminal after Ctrl-S, or for a journal that stands still.
+	log := NewOutlet("standard error", os.Stderr)
+	stderr := &censor{out: log, secrets: hideSecrets()}
+	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	// A later signal ends a program that is slow to stop. timeout(1) sends two at once.
 	context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })
+	defer flushOutlets(ctx, log)
 
 	hostname, _ := os.Hostname()
 	parser := kong.Must(grammar, append([]kong.Option{
@@ -29,6 +32,10 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 		kong.Description(description),
 		kong.DefaultEnvars("USAGEBUS"),
 		kong.Writers(os.Stdout, stderr),
+		kong.Exit(func(status int) {
+			flushOutlets(ctx, log)
+			os.Exit(status)
+		}),
 		kong.ShortUsageOnError(),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 		kong.Embed(new(aboutFlags)),
