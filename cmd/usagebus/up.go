@@ -98,7 +98,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	page.Announce(os.Stderr)
+	go page.Announce(os.Stderr) // the terminal may stand still
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return page.Serve(ctx, site) })
 	group.Go(func() error { return site.Fleet.FollowAlerts(ctx, consumers.Conn) })
@@ -108,7 +108,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 
 func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fleet.Fleet) ([]consumer.Machine, error) {
 	machine, err := shares.New(shares.Config{Interval: c.Publisher.Interval, Basis: c.Basis}, tenantMap, view,
-		shares.LiveOnly{Sink: shares.NewPrinter(os.Stdout, shares.Table)}, shares.LiveOnly{Sink: shares.NewPublisher(env.Conn)})
+		shares.LiveOnly{Sink: shares.NewPrinter(cli.NewOutlet("the table of shares", os.Stdout), shares.Table)}, shares.LiveOnly{Sink: shares.NewPublisher(env.Conn)})
 	if err != nil {
 		return nil, err
 	}
@@ -141,8 +141,10 @@ func (c *upCommand) alerting(env *consumer.Env, tenantMap *tenants.Map) (*alerts
 	}
 	path := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "alerts.jsonl")
 	slog.Info("keeping alerts", "file", path)
+	// Alerts have a queue of their own, so that tables cannot crowd them out.
+	terminal := cli.NewOutlet("the alerts on standard output", os.Stdout)
 	return judge, notifier, errors.Join(notifier.WriteFile(env.Outputs, path), notifier.Show(func(alert *schema.Alert) error {
-		_, err := os.Stdout.Write(append(appendReadableAlert(nil, alert), '\n'))
+		_, err := terminal.Write(append(appendReadableAlert(nil, alert), '\n'))
 		return err
 	}))
 }
