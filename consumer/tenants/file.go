@@ -50,6 +50,10 @@ func (f Flag) Load() (*Map, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--tenants: %w", err)
 	}
+	// A failed copy or template leaves such a file, which would quietly change every bill.
+	if doc.Version.Line == 0 && len(doc.Tenants) == 0 && len(doc.Rules) == 0 {
+		return nil, f.errorf(0, `the file is empty: it has no tenants and no rules. If that is meant, write "version: 1" in it`)
+	}
 	if v := doc.Version; v.Line != 0 && v.Text != "1" {
 		return nil, f.errorf(v.Line, "the version is %q, and this program reads version 1", v.Text)
 	}

@@ -10,6 +10,18 @@ type rule struct {
 	conditions []condition
 }
 
+// namesUser reports whether the rule takes a user's word for what their workloads are.
+// It is only asked of a rule that matches, so a named_by is known to fit.
+func (r *rule) namesUser(user string) bool {
+	for _, c := range r.conditions {
+		isOwnTenant := c.attribute.kind == byTenant && len(c.pattern) == 1 && c.pattern[0] == user
+		if isOwnTenant || c.attribute.kind == byNamedBy {
+			return true
+		}
+	}
+	return false
+}
+
 type condition struct {
 	attribute attribute
 	pattern   stars.Pattern
@@ -37,6 +49,7 @@ const (
 	byName attributeKind = iota
 	byGroup
 	byLabel
+	byNamedBy
 	byTenant
 	byNode
 	byRuntime
@@ -44,7 +57,7 @@ const (
 
 // attributeKinds has the keys of a rule's match.
 var attributeKinds = map[string]attributeKind{
-	"name": byName, "group": byGroup, "tenant": byTenant, "node": byNode, "runtime": byRuntime,
+	"name": byName, "group": byGroup, "tenant": byTenant, "node": byNode, "runtime": byRuntime, "named_by": byNamedBy,
 }
 
 // of returns the attribute's value, and whether the workload has it.
@@ -56,6 +69,8 @@ func (a attribute) of(node string, w *schema.Workload) (value string, ok bool) {
 		value = w.Name
 	case byGroup:
 		value = w.Group
+	case byNamedBy:
+		value = w.NamedBy
 	case byTenant:
 		value = w.Tenant
 	case byNode:

@@ -9,7 +9,7 @@ import (
 )
 
 // Map is a loaded tenants file. It never changes, so goroutines may share it.
-// A nil Map is an empty file.
+// A nil Map has no rules.
 type Map struct {
 	tenants map[string]tenant
 	rules   []rule
@@ -32,16 +32,26 @@ func (m *Map) Of(node string, w *schema.Workload) string {
 	if m == nil {
 		return given
 	}
-	first := len(m.rules)
-	for _, a := range m.indexed {
-		if value, ok := a.of(node, w); ok {
-			first = m.firstMatch(m.byValue[a][value], first, node, w)
-		}
+	first := m.search(len(m.rules), node, w)
+	if w.NamedBy != "" {
+		// What a user splits off from a slice or a job goes wherever that goes.
+		outer := w.Outer()
+		first = m.search(first, node, &outer)
 	}
-	if first = m.firstMatch(m.scanned, first, node, w); first == len(m.rules) {
+	if first == len(m.rules) {
 		return given
 	}
 	return m.rules[first].tenant
+}
+
+// search returns the first rule that matches a workload, if it comes before best.
+func (m *Map) search(best int, node string, w *schema.Workload) int {
+	for _, a := range m.indexed {
+		if value, ok := a.of(node, w); ok {
+			best = m.firstMatch(m.byValue[a][value], best, node, w)
+		}
+	}
+	return m.firstMatch(m.scanned, best, node, w)
 }
 
 // Weight returns a tenant's weight, which is 1 unless the file gives another.
@@ -66,7 +76,8 @@ func (m *Map) firstMatch(candidates []int, best int, node string, w *schema.Work
 		if i >= best {
 			break
 		}
-		if m.rules[i].matches(node, w) {
+		r := &m.rules[i]
+		if r.matches(node, w) && (w.NamedBy == "" || r.namesUser(w.NamedBy)) {
 			return i
 		}
 	}

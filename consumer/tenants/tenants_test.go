@@ -52,6 +52,79 @@ func TestExampleFile(t *testing.T) {
 	}
 }
 
+func TestAUsersWordCountsOnlyInARuleThatNamesThem(t *testing.T) {
+	team := schema.Labels{{Key: "team", Value: "red"}}
+	container := schema.Workload{
+		Name: "nginx", Runtime: "docker", Group: "shop", Labels: team,
+		Tenant: "ann", NamedBy: "ann", OuterName: "user-1000", OuterRuntime: "user",
+	}
+	inJob := schema.Workload{
+		Name: "nginx", Runtime: "run", Tenant: "ann", NamedBy: "ann", OuterName: "job_7", OuterRuntime: "slurm", OuterGroup: "job_7",
+	}
+	inContainer := schema.Workload{
+		Name: "nginx", Runtime: "process", Labels: team, Tenant: "shop", NamedBy: "ann", OuterName: "db", OuterRuntime: "docker",
+	}
+	alone := schema.Workload{Name: "nginx", Runtime: "process", Tenant: "ann", NamedBy: "ann"}
+
+	// The tenants are those of the four workloads above, in that order.
+	for conditions, want := range map[string]string{
+		`match: {name: "nginx*"}`:                     "ann ann shop ann",
+		`match: {name: nginx, tenant: "a*"}`:          "ann ann shop ann",
+		`match: {name: nginx, tenant: shop}`:          "ann ann shop ann",
+		`match: {name: nginx, named_by: bob}`:         "ann ann shop ann",
+		`match: {group: shop}`:                        "ann ann shop ann",
+		`match: {runtime: run}`:                       "ann ann shop ann",
+		`match: {runtime: docker}`:                    "ann ann X ann",
+		`labels: {team: red}`:                         "ann ann X ann",
+		`match: {name: user-1000}`:                    "X ann shop ann",
+		`match: {runtime: user}`:                      "X ann shop ann",
+		`match: {runtime: slurm, tenant: ann}`:        "ann X shop ann",
+		`match: {group: "job_*"}`:                     "ann X shop ann",
+		`match: {node: "*"}`:                          "X X X X",
+		`match: {tenant: "a*"}`:                       "X X shop X",
+		`match: {name: nginx, tenant: ann}`:           "X X shop X",
+		`match: {name: nginx, named_by: ann}`:         "X X X X",
+		`match: {named_by: "*"}, labels: {team: red}`: "X ann X ann",
+	} {
+		m, err := load(t, "rules: [{tenant: X, "+conditions+"}]")
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got []string
+		for _, w := range []*schema.Workload{&container, &inJob, &inContainer, &alone} {
+			got = append(got, m.Of("n", w))
+		}
+		if strings.Join(got, " ") != want {
+			t.Errorf("%s: got %q, want %q", conditions, got, want)
+		}
+		if n := testing.AllocsPerRun(10, func() { m.Of("n", &container) }); n != 0 {
+			t.Errorf("%v allocations", n)
+		}
+	}
+}
+
+func TestTheFirstRuleWinsWhetherItFitsAUsersWorkloadOrItsOuter(t *testing.T) {
+	const forSlice, forUser = "- {tenant: slice, match: {runtime: user}}\n", "- {tenant: user, match: {named_by: ann}}\n"
+	w := &schema.Workload{Name: "db", Tenant: "ann", NamedBy: "ann", OuterName: "user-1000", OuterRuntime: "user"}
+	for rules, want := range map[string]string{forSlice + forUser: "slice", forUser + forSlice: "user"} {
+		m, err := load(t, "rules:\n"+rules)
+		if err != nil || m.Of("n", w) != want {
+			t.Errorf("%s: got %q (%v), want %q", rules, m.Of("n", w), err, want)
+		}
+	}
+}
+
+func TestAnEmptyFileIsRefused(t *testing.T) {
+	for _, content := range []string{"", " \r\n\n", "\ufeff", "# no rules yet\n", "---\n", "{}", "tenants:\nrules:\n"} {
+		if _, err := load(t, content); err == nil || !strings.Contains(err.Error(), "t.yaml: the file is empty") {
+			t.Errorf("%q: got %v", content, err)
+		}
+	}
+	if _, err := load(t, "version: 1\n"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestNoFileChangesNothing(t *testing.T) {
 	m, err := Flag{}.Load()
 	if err != nil || m.Of("n", &schema.Workload{Tenant: "t"}) != "t" || m.Weight("t") != 1 || m.Name("t") != "t" {
