@@ -9,12 +9,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
-
 	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/health"
+	"github.com/usagebus/usagebus/publisher/folder"
 	"github.com/usagebus/usagebus/publisher/outbox"
-	"github.com/usagebus/usagebus/schema"
 )
 
 // Once writes one tick as JSON Lines.
@@ -31,16 +29,6 @@ func Once(config Config, out io.Writer) error {
 	return errors.Join(err, sampler.Close())
 }
 
-// ConnectOptions are those that a publisher's connection needs.
-func (c Config) ConnectOptions() []nats.Option {
-	return []nats.Option{
-		// A node's permissions can then keep it to its own replies.
-		nats.CustomInboxPrefix("_INBOX_" + schema.Token(c.Node)),
-		// The outbox does the buffering, in order.
-		nats.ReconnectBufSize(-1),
-	}
-}
-
 // Run publishes a tick at once, and then at each multiple of the interval,
 // until the context ends. It samples whether or not the broker is there. Before it returns
 // it takes a last tick, which the broker has then confirmed or the outbox keeps.
@@ -52,10 +40,13 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 	for _, lack := range Lacks(config.Rootfs) {
 		slog.Warn("this publisher cannot see all of the host", "lacks", lack)
 	}
+	names := folder.OpenNames(d.Dir, config.owner())
+	sampler.formerNode = names.FormerOnceSent()
 	box := outbox.Open(outbox.Config{
-		Dir: filepath.Join(d.Dir, "outbox"), LimitBytes: int64(config.OutboxSize), Interval: config.Interval,
-		BootID: sampler.bootID, Conn: d.Conn, Streams: d.Streams,
+		Dir: filepath.Join(d.Dir, folder.OutboxName), LimitBytes: int64(config.OutboxSize), Interval: config.Interval,
+		BootID: sampler.bootID, Conn: d.Conn, Streams: d.Streams, Node: config.Node, Names: names,
 	})
+	sampler.seq = box.SkippedSeq()
 	var ticks tickCounts
 	monitor(d.Monitor, &ticks, sampler, box)
 	beat := d.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
@@ -96,10 +87,5 @@ func monitor(m *health.Monitor, ticks *tickCounts, sampler *Sampler, box *outbox
 	m.Counter("outbox_disk_errors_total", "Failed writes to the outbox.", func() float64 { return float64(box.Stats().DiskErrors) })
 	m.Gauge("outbox_ticks", "Ticks that wait in the outbox.", func() float64 { return float64(box.Stats().StoredTicks) })
 	m.Gauge("outbox_bytes", "Size of the outbox.", func() float64 { return float64(box.Stats().StoredBytes) })
-	m.Check(func() error {
-		if box.Stats().Failing {
-			return errors.New("the broker is not confirming ticks")
-		}
-		return nil
-	})
+	m.Check(box.Trouble)
 }

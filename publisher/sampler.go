@@ -27,6 +27,7 @@ type Sampler struct {
 	snapshot   snapshot.Snapshot
 	stamp      schema.Stamp
 	bootID     string
+	formerNode string
 	seq        int64
 }
 
@@ -78,6 +79,7 @@ func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
 	found.SetRates(heartbeat, s.config.Vcores)
 	s.label(&heartbeat.Message, schema.TypeNode)
 	heartbeat.IntervalUS = s.config.Interval.Microseconds()
+	heartbeat.FormerNode = s.formerNode
 	heartbeat.Stopping = found.IsLast
 	heartbeat.Messages = int64(len(found.Events) + len(found.Containers) + 1)
 	heartbeat.Values.Set(schema.Containers, float64(len(found.Containers)))

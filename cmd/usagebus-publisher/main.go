@@ -41,7 +41,7 @@ func (c *command) Run(ctx context.Context) error {
 	// A tick is one step after another, and a second thread would only be woken to find no work.
 	runtime.GOMAXPROCS(1)
 	daemon.KeepHeapSmall()
-	d, err := c.Daemon.Start(ctx, c.Publisher.Node, c.Publisher.ConnectOptions()...)
+	d, err := c.Publisher.Start(ctx, c.Daemon)
 	if err != nil {
 		return err
 	}

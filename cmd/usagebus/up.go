@@ -78,12 +78,11 @@ func (c *upCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer consumers.Close()
-	node, err := c.Daemon.Open(ctx, c.Publisher.Node, c.Publisher.ConnectOptions()...)
+	node, err := c.Publisher.Join(ctx, c.Daemon, consumers.Monitor)
 	if err != nil {
 		return err
 	}
 	defer node.Close()
-	node.Monitor = consumers.Monitor
 
 	page, err := c.Web.Listen(dataDir)
 	if err != nil {

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/gofrs/flock"
@@ -26,11 +28,45 @@ type Instance struct {
 	lock *flock.Flock
 }
 
-// Lock makes and locks the subfolder of the named instance. If the data folder
-// is full or read-only, it says so and returns a Dir that may not exist.
+// LockName is the file in an instance's folder that the running program locks.
+const LockName = "lock"
+
+// maxInstanceBytes is the longest name that file systems take.
+const maxInstanceBytes = 255
+
+// ErrInUse means that a running program has locked a folder.
+var ErrInUse = errors.New("the folder is in use")
+
+// reserved are the subfolders that the programs use unless they are told otherwise.
+var reserved = []string{"broker", "web", "usage", "usagebus-up", "usagebus-shares", "usagebus-alerts", "usagebus-log"}
+
+// IsReserved reports whether a subfolder belongs to one of the programs. Some file systems ignore case.
+func IsReserved(name string) bool { return slices.Contains(reserved, strings.ToLower(name)) }
+
+// CheckInstance says why a program, whose default instance is own, cannot have the one that the user named.
+func CheckInstance(instance, own string) error {
+	if instance != own && IsReserved(instance) {
+		return fmt.Errorf("--instance %q names a folder that belongs to another part of usagebus: choose another name", instance)
+	}
+	if len(schema.Token(instance)) > maxInstanceBytes {
+		return fmt.Errorf("--instance is too long for a folder's name: it may have %d bytes, and each but A-Z, a-z, 0-9, _ and - counts as three", maxInstanceBytes)
+	}
+	return nil
+}
+
+// Lock makes and locks the subfolder of the named instance, as [DataDir.LockDir] does.
 func (d DataDir) Lock(instance string) (*Instance, error) {
-	dir := filepath.Join(d.DataDir, schema.Token(instance))
-	lock := flock.New(filepath.Join(dir, "lock"))
+	locked, err := d.LockDir(filepath.Join(d.DataDir, schema.Token(instance)))
+	if errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("the instance %q is already running in %s: stop it, or give this one another --instance or --data-dir", instance, d.DataDir)
+	}
+	return locked, err
+}
+
+// LockDir makes and locks a folder below the data folder. If the data folder
+// is full or read-only, it says so and returns a Dir that may not exist.
+func (d DataDir) LockDir(dir string) (*Instance, error) {
+	lock := flock.New(filepath.Join(dir, LockName))
 	var locked bool
 	err := os.MkdirAll(dir, 0o700)
 	if err == nil {
@@ -42,7 +78,7 @@ func (d DataDir) Lock(instance string) (*Instance, error) {
 	case err != nil:
 		return nil, fmt.Errorf("cannot use the data folder (choose another with --data-dir): %w", err)
 	case !locked:
-		return nil, fmt.Errorf("the instance %q is already running in %s: stop it, or give this one another --instance or --data-dir", instance, d.DataDir)
+		return nil, ErrInUse
 	}
 	return &Instance{Dir: dir, lock: lock}, nil
 }

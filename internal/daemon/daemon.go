@@ -15,7 +15,7 @@ import (
 
 // Flags are those that all daemons have.
 type Flags struct {
-	Instance string       `placeholder:"NAME" help:"This program's subfolder of the data folder (the program's name; for a publisher, its node)."`
+	Instance string       `placeholder:"NAME" help:"This program's subfolder of the data folder (the program's name; a publisher finds its own)."`
 	Health   health.Flags `embed:""`
 	Bus      bus.Flags    `embed:""`
 	Streams  bus.Streams  `embed:""`
@@ -32,19 +32,18 @@ type Daemon struct {
 	instance *cli.Instance
 }
 
-// Start starts a program that is one daemon. Its instance is the one given, unless the flags name another.
+// Start starts a program's first daemon. Its instance is the one given, unless the flags name another.
 func (f Flags) Start(ctx context.Context, instance string, options ...nats.Option) (*Daemon, error) {
-	RelaxTimers()
-	d, err := f.Open(ctx, cmp.Or(f.Instance, instance), options...)
+	chosen := cmp.Or(f.Instance, instance)
+	err := cli.CheckInstance(chosen, instance)
 	if err != nil {
 		return nil, err
 	}
-	if d.Monitor, err = f.Health.Start(ctx); err != nil {
-		d.Close()
+	d, err := f.Open(ctx, chosen, options...)
+	if err != nil {
 		return nil, err
 	}
-	d.Monitor.Check(d.connected)
-	return d, nil
+	return f.Lead(ctx, d)
 }
 
 // Open starts one more daemon in a program, with no monitor.
@@ -53,11 +52,29 @@ func (f Flags) Open(ctx context.Context, instance string, options ...nats.Option
 	if err != nil {
 		return nil, err
 	}
-	conn, err := f.Bus.Connect(ctx, instance, options...)
+	return f.Connect(ctx, instance, locked, options...)
+}
+
+// Connect is [Flags.Open] in a folder that the caller has locked. The daemon takes the lock over.
+func (f Flags) Connect(ctx context.Context, name string, locked *cli.Instance, options ...nats.Option) (*Daemon, error) {
+	conn, err := f.Bus.Connect(ctx, name, options...)
 	if err != nil {
 		return nil, errors.Join(err, locked.Close())
 	}
 	return &Daemon{Dir: locked.Dir, Conn: conn, Streams: f.Streams, instance: locked}, nil
+}
+
+// Lead makes a daemon the program's first, which has the monitor. It closes the daemon if it cannot.
+func (f Flags) Lead(ctx context.Context, d *Daemon) (*Daemon, error) {
+	RelaxTimers()
+	monitor, err := f.Health.Start(ctx)
+	if err != nil {
+		d.Close()
+		return nil, err
+	}
+	d.Monitor = monitor
+	d.Monitor.Check(d.connected)
+	return d, nil
 }
 
 func (d *Daemon) connected() error {

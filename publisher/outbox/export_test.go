@@ -12,3 +12,8 @@ func (o *Outbox) HangDisk(hung chan<- struct{}, release <-chan struct{}) {
 		return write(path, data)
 	}
 }
+
+// FailDisk makes each write of a tick fail. Empty files can still be made, as on a full disk.
+func (o *Outbox) FailDisk(err error) {
+	o.store.writeFile = func(string, []byte) error { return err }
+}

@@ -5,6 +5,7 @@ package outbox
 import (
 	"context"
 	"iter"
+	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -24,8 +26,12 @@ const (
 	messagePatience = 50 * time.Microsecond
 	// closePatience is how long a stopping publisher waits for the broker.
 	closePatience = 2 * time.Second
+	// lastChance is how long it waits if the disk has refused ticks. It outlasts the pauses between attempts to connect and send.
+	lastChance = 5 * time.Second
 	// maxFresh bounds the ticks in memory if the disk hangs.
 	maxFresh = 256
+	// seqAfterLoss is how many sequence numbers a run skips if the last ticks before it are lost.
+	seqAfterLoss = 1
 )
 
 // Config is what an outbox needs.
@@ -36,6 +42,9 @@ type Config struct {
 	BootID     string
 	Conn       *nats.Conn
 	Streams    bus.Streams
+	// Node is the present name, under which the ticks of a former one go if the broker denies theirs. Names may be nil.
+	Node  string
+	Names Names
 }
 
 // Outbox sends ticks one at a time, oldest first, each until it is confirmed.
@@ -47,8 +56,13 @@ type Outbox struct {
 	idle    chan struct{}
 	stop    context.CancelFunc
 	sending sync.WaitGroup
-	// failing is set from a failed attempt to the next confirmation.
-	failing atomic.Bool
+	// failure is set from a failed attempt to the next confirmation.
+	failure atomic.Pointer[error]
+	// confirmedUS is the uptime at the last confirmation, or at the start.
+	confirmedUS atomic.Int64
+	skippedSeq  int64
+	// denied has the former names that the broker does not let us publish under. Only the sender uses it.
+	denied map[string]bool
 
 	// spillMu is held while fresh ticks are written. Only Close waits for it, so a slow disk holds up no sending.
 	spillMu sync.Mutex
@@ -67,7 +81,8 @@ type Outbox struct {
 
 type counts struct {
 	confirmed, retries, thinned, lost, diskErrors atomic.Uint64
-	storedBytes, storedTicks                      atomic.Int64
+	storedBytes, storedTicks, memoryBytes         atomic.Int64
+	diskError                                     atomic.Pointer[error] // the latest
 }
 
 // Stats says how an outbox has fared since it was opened.
@@ -76,14 +91,17 @@ type Stats struct {
 	Confirmed, Retries, Thinned, Lost uint64
 	DiskErrors                        uint64
 	StoredBytes, StoredTicks          int64
-	Failing                           bool
 }
 
 // Open starts sending, beginning with what an earlier run left. It needs no working disk.
 func Open(config Config) *Outbox {
-	o := &Outbox{config: config, wake: make(chan struct{}, 1), idle: make(chan struct{}, 1)}
+	o := &Outbox{config: config, wake: make(chan struct{}, 1), idle: make(chan struct{}, 1), denied: map[string]bool{}}
 	o.store = openStore(config.Dir, config.LimitBytes, &o.counts)
 	o.lastID = o.store.lastID()
+	if o.store.endsInLoss() {
+		o.skippedSeq = seqAfterLoss
+	}
+	o.confirmedUS.Store(snapshot.UptimeUS())
 	o.spill = time.AfterFunc(time.Hour, o.spillUnlessBusy)
 	o.spill.Stop()
 	ctx, stop := context.WithCancel(context.Background())
@@ -91,6 +109,10 @@ func Open(config Config) *Outbox {
 	o.sending.Go(func() { o.send(ctx) })
 	return o
 }
+
+// SkippedSeq returns how many sequence numbers the new run must skip. A loss at
+// the end of the run before would otherwise leave no jump for consumers to see.
+func (o *Outbox) SkippedSeq() int64 { return o.skippedSeq }
 
 // Put takes a tick's messages, the heartbeat last. It waits for neither the
 // disk nor the network, and serves one goroutine.
@@ -100,7 +122,7 @@ func (o *Outbox) Put(messages iter.Seq[*schema.Message]) {
 		t.add(&o.encoder, m)
 	}
 	patience := o.config.Interval
-	if o.failing.Load() {
+	if o.isFailing() {
 		patience = 0
 	} else if t.hasEvents {
 		patience = min(eventPatience+time.Duration(t.Messages)*messagePatience, patience/2)
@@ -137,27 +159,48 @@ func (o *Outbox) Stats() Stats {
 	c := &o.counts
 	return Stats{
 		Confirmed: c.confirmed.Load(), Retries: c.retries.Load(), Thinned: c.thinned.Load(), Lost: c.lost.Load(),
-		DiskErrors: c.diskErrors.Load(), StoredBytes: c.storedBytes.Load(), StoredTicks: c.storedTicks.Load(), Failing: o.failing.Load(),
+		DiskErrors: c.diskErrors.Load(), StoredBytes: c.storedBytes.Load(), StoredTicks: c.storedTicks.Load(),
 	}
 }
 
 // Close gives the broker a moment, and leaves what it has not confirmed on disk.
 func (o *Outbox) Close() {
-	deadline := time.After(closePatience)
-	for waiting := true; waiting && !o.failing.Load() && !o.isEmpty(); {
-		select {
-		case <-o.idle:
-		case <-deadline:
-			waiting = false
-		}
-	}
+	o.spillSoon() // in case the process is killed while it waits
+	o.awaitBroker()
 	o.stop()
 	o.spillMu.Lock()
 	defer o.spillMu.Unlock()
 	o.spillFresh()
 	o.sending.Wait()
 	o.spill.Stop()
+	if lost := o.store.inMemory(); lost > 0 {
+		o.counts.lost.Add(lost)
+		slog.Error("ticks are lost, as neither the broker nor the disk took them", "ticks", lost)
+	}
 }
+
+// awaitBroker returns when all is confirmed, or patience ends. It does not wait
+// for a broker that is failing, unless the disk has refused ticks too.
+func (o *Outbox) awaitBroker() {
+	began := time.Now()
+	for !o.isEmpty() {
+		patience := closePatience
+		switch {
+		case o.oldestFresh() != nil: // the disk has yet to answer
+		case o.counts.memoryBytes.Load() > 0:
+			patience = lastChance
+		case o.isFailing():
+			return
+		}
+		select {
+		case <-o.idle:
+		case <-time.After(patience - time.Since(began)):
+			return
+		}
+	}
+}
+
+func (o *Outbox) isFailing() bool { return o.failure.Load() != nil }
 
 // isEmpty looks at memory first, since a tick enters the store before it leaves memory.
 func (o *Outbox) isEmpty() bool { return o.oldestFresh() == nil && o.counts.storedTicks.Load() == 0 }
@@ -204,7 +247,8 @@ func (o *Outbox) confirm() {
 		o.dropFresh(true)
 	}
 	o.counts.confirmed.Add(1)
-	o.failing.Store(false)
+	o.confirmedUS.Store(snapshot.UptimeUS())
+	o.failure.Store(nil)
 }
 
 func signal(c chan struct{}) {

@@ -103,6 +103,8 @@ type stored struct {
 	usedUS map[string]float64
 	events []string
 	aged   int
+	// unexplained is how much of the jumps in seq is not put down to thinning.
+	unexplained int64
 }
 
 // await reads the stream up to the node's last message, and checks its order.
@@ -125,6 +127,7 @@ func (n *node) await(t *testing.T, url string) stored {
 				t.Fatalf("after %d, a tick of %d messages runs from %d to %d", last, m.Messages, first.Seq, m.Seq)
 			}
 			got.add(tick, raw.Headers().Get(schema.AgeHeader) != "")
+			got.unexplained += m.Seq - m.Messages - last - m.ThinnedMessages
 			last = m.Seq
 		}
 		tick = nil
@@ -272,7 +275,7 @@ func TestDamagedFileCostsItsOwnTick(t *testing.T) {
 	if got := n.await(t, url); got.ticks != 4 || box.Stats().Lost != 4 {
 		t.Errorf("%d ticks are stored; %+v", got.ticks, box.Stats())
 	}
-	if string(must(os.ReadFile(paths[4]))) != later {
+	if string(must(os.ReadFile(paths[4]+".skipped"))) != later {
 		t.Error("a later version's file was changed")
 	}
 }

@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const (
@@ -31,7 +33,7 @@ func (o *Outbox) send(ctx context.Context) {
 			delay = minRetryDelay
 			continue
 		}
-		o.failing.Store(true)
+		o.fail(err)
 		signal(o.idle)
 		o.spillSoon()
 		if errors.Is(err, errDisconnected) { // the connection says so itself
@@ -51,6 +53,8 @@ func (o *Outbox) send(ctx context.Context) {
 	}
 }
 
+func (o *Outbox) fail(err error) { o.failure.Store(&err) }
+
 func (o *Outbox) sendOldest(ctx context.Context, courier *courier) error {
 	t, err := o.oldest()
 	if err != nil {
@@ -64,10 +68,37 @@ func (o *Outbox) sendOldest(ctx context.Context, courier *courier) error {
 		}
 		return nil
 	}
-	if err = courier.deliver(ctx, t, func() time.Duration { return o.age(t) }); err == nil {
-		o.confirm()
+	if o.denied[t.node] {
+		t, err = t.renamed(o.config.Node, o.config.Names.Former())
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	err = o.deliver(ctx, courier, t)
+	if err != nil {
+		return err
+	}
+	if o.config.Names != nil {
+		o.config.Names.Confirmed(t.node)
+	}
+	o.confirm()
+	return nil
+}
+
+// deliver returns nil once the broker has a tick. A denial shows only in the
+// connection's last error, and without JetStream the tick would pass for sent.
+func (o *Outbox) deliver(ctx context.Context, courier *courier, t *tick) error {
+	before := o.config.Conn.LastError()
+	err := courier.deliver(ctx, t, func() time.Duration { return o.age(t) })
+	after := o.config.Conn.LastError()
+	if errors.Is(after, before) || !isDenial(after, t.node) {
+		return err
+	}
+	if o.config.Names != nil && t.node != o.config.Node {
+		o.denied[t.node] = true
+		slog.Warn("the broker denies the node's former name, so the ticks that wait go under its present one", "former", t.node)
+	}
+	return fmt.Errorf("the broker's permissions deny this publisher the subjects %s", schema.NodeFilter(t.node))
 }
 
 // age goes by the uptime, which no one can step, unless the tick is from an earlier boot.

@@ -17,6 +17,7 @@ func (o *Outbox) spillUnlessBusy() {
 	if o.spillMu.TryLock() {
 		defer o.spillMu.Unlock()
 		o.spillFresh()
+		signal(o.idle)
 	} else if o.oldestFresh() != nil {
 		o.spill.Reset(minRetryDelay)
 	}

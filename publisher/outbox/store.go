@@ -10,43 +10,23 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/google/renameio/v2"
-	"github.com/klauspost/compress/zstd"
-	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/usagebus/usagebus/internal/stored"
 )
 
 const (
-	// A file is its magic line, which has the format's version, and then a tick as msgpack in a zstd frame.
-	magicPrefix = "usagebus outbox "
-	magic       = magicPrefix + "1\n"
-	nameFormat  = "%016x-%016x.tick"
+	nameFormat = "%016x-%016x.tick"
+	// skippedSuffix ends the name of a file that could not be sent, and may yet be of use to someone.
+	skippedSuffix = ".skipped"
 
 	blockBytes = 4096
 	// memoryLimit bounds what is kept in memory while the disk takes nothing.
 	memoryLimit  = 32 << 20
-	maxTickBytes = 1 << 30
 	maxReadTries = 5
-)
-
-var (
-	errDamaged      = errors.New("the file is damaged")
-	errOtherVersion = errors.New("the file is of a later version's format")
-)
-
-// The codecs are made at the first outage, as most publishers never need their memory.
-var (
-	compressor = sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true))
-		return encoder
-	})
-	decompressor = sync.OnceValue(func() *zstd.Decoder {
-		decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxTickBytes))
-		return decoder
-	})
 )
 
 // store is the ticks that wait on disk, oldest first. Each is a file, so that
@@ -73,6 +53,8 @@ type entry struct {
 
 func (e *entry) ticks() uint64 { return e.id - e.first + 1 }
 
+func (e *entry) name() string { return fmt.Sprintf(nameFormat, e.first, e.id) }
+
 func openStore(dir string, limit int64, counts *counts) *store {
 	s := &store{dir: dir, limit: limit, counts: counts, warned: map[string]time.Time{}}
 	s.writeFile = func(path string, data []byte) error {
@@ -81,19 +63,14 @@ func openStore(dir string, limit int64, counts *counts) *store {
 		}
 		return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir))
 	}
-	files, _ := os.ReadDir(dir)
-	var found []entry
-	for _, file := range files {
-		var e entry
-		info, err := file.Info()
-		if strings.HasPrefix(file.Name(), ".") { // a write that was cut off
-			_ = os.Remove(filepath.Join(dir, file.Name()))
-		} else if _, nameErr := fmt.Sscanf(file.Name(), nameFormat, &e.first, &e.id); err == nil && nameErr == nil && e.first <= e.id {
-			e.size = inBlocks(info.Size())
-			found = append(found, e)
-		}
+	cutOff, _ := fs.Glob(os.DirFS(dir), ".*") // the temporary files of writes that never ended
+	for _, name := range cutOff {
+		_ = os.Remove(filepath.Join(dir, name))
 	}
-	slices.SortFunc(found, func(a, b entry) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(b.id, a.id)) })
+	found, err := list(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		s.warn("cannot read the outbox, so what waits in it is not sent", err)
+	}
 	for _, e := range found {
 		if e.id <= s.lastID() { // merged just before a crash
 			_ = os.Remove(s.path(&e))
@@ -102,6 +79,32 @@ func openStore(dir string, limit int64, counts *counts) *store {
 		}
 	}
 	return s
+}
+
+// list returns the ticks in a folder, oldest first. A merged tick comes before those that it stands for.
+func list(dir string) ([]entry, error) {
+	files, err := os.ReadDir(dir)
+	var found []entry
+	for _, file := range files {
+		var e entry
+		_, nameErr := fmt.Sscanf(file.Name(), nameFormat, &e.first, &e.id)
+		info, infoErr := file.Info()
+		if nameErr == nil && infoErr == nil && file.Name() == e.name() && e.first <= e.id {
+			e.size = inBlocks(info.Size())
+			found = append(found, e)
+		}
+	}
+	slices.SortFunc(found, func(a, b entry) int { return cmp.Or(cmp.Compare(a.first, b.first), cmp.Compare(b.id, a.id)) })
+	return found, err
+}
+
+// endsInLoss reports whether the newest tick cannot be read.
+func (s *store) endsInLoss() bool {
+	if len(s.entries) == 0 {
+		return false
+	}
+	_, err := s.load(&s.entries[len(s.entries)-1])
+	return err != nil
 }
 
 func (s *store) lastID() uint64 {
@@ -113,16 +116,13 @@ func (s *store) lastID() uint64 {
 
 func (s *store) isFull() bool { return s.bytes > s.limit || s.memory > memoryLimit }
 
-func (s *store) path(e *entry) string {
-	return filepath.Join(s.dir, fmt.Sprintf(nameFormat, e.first, e.id))
-}
+func (s *store) path(e *entry) string { return filepath.Join(s.dir, e.name()) }
 
 func inBlocks(size int64) int64 { return (size + blockBytes - 1) / blockBytes * blockBytes }
 
 // write touches no entry, so it needs no lock.
 func (s *store) write(t *tick) entry {
-	packed, _ := msgpack.Marshal(t) // a struct of strings and numbers cannot fail
-	e := entry{first: t.first, id: t.id, data: compressor().EncodeAll(packed, []byte(magic))}
+	e := entry{first: t.first, id: t.id, data: pack(t)}
 	e.size = inBlocks(int64(len(e.data)))
 	s.save(&e)
 	return e
@@ -132,7 +132,10 @@ func (s *store) write(t *tick) entry {
 func (s *store) save(e *entry) bool {
 	if err := s.writeFile(s.path(e), e.data); err != nil {
 		s.counts.diskErrors.Add(1)
+		s.counts.diskError.Store(&err)
 		s.warn("cannot write the outbox, so it is kept in memory", err)
+		// A full disk still takes an empty file, by which the next run knows of a tick that ended with this one.
+		_ = os.WriteFile(s.path(e), nil, 0o600)
 		e.data = bytes.Clone(e.data)
 		return false
 	}
@@ -148,6 +151,7 @@ func (s *store) retrySaves() {
 				return
 			}
 			s.memory -= e.size
+			s.counts.memoryBytes.Store(s.memory)
 		}
 	}
 }
@@ -163,9 +167,7 @@ func (s *store) removeAt(at int) {
 }
 
 func (s *store) discard(e *entry) {
-	if e.data == nil {
-		_ = os.Remove(s.path(e)) // if it stays, it is sent again after a restart, and consumers drop it
-	}
+	_ = os.Remove(s.path(e)) // if it stays, it is sent again after a restart, and consumers drop it
 }
 
 func (s *store) forgetAt(at int) {
@@ -178,6 +180,7 @@ func (s *store) account(e *entry, size int64) {
 	if s.bytes += size; e.data != nil {
 		s.memory += size
 	}
+	s.counts.memoryBytes.Store(s.memory)
 	s.counts.storedBytes.Store(s.bytes)
 	s.counts.storedTicks.Store(int64(len(s.entries)))
 }
@@ -191,7 +194,7 @@ func (s *store) oldest() (*tick, error) {
 			return t, nil
 		}
 		isDamaged := errors.Is(err, errDamaged) || errors.Is(err, fs.ErrNotExist)
-		if e.readTries++; !isDamaged && !errors.Is(err, errOtherVersion) && e.readTries < maxReadTries {
+		if e.readTries++; !isDamaged && !errors.Is(err, stored.ErrNewer) && e.readTries < maxReadTries {
 			return nil, err
 		}
 		s.counts.lost.Add(e.ticks())
@@ -199,6 +202,8 @@ func (s *store) oldest() (*tick, error) {
 		if isDamaged {
 			s.removeAt(0)
 		} else {
+			// Under its own name it would be counted again at each start.
+			_ = os.Rename(s.path(e), s.path(e)+skippedSuffix)
 			s.forgetAt(0)
 		}
 	}
@@ -213,16 +218,22 @@ func (s *store) load(e *entry) (*tick, error) {
 			return nil, err
 		}
 	}
-	compressed, isOurs := bytes.CutPrefix(data, []byte(magic))
-	if !isOurs && len(data) > len(magic) && bytes.HasPrefix(data, []byte(magicPrefix)) {
-		return nil, errOtherVersion
+	t, err := unpack(data)
+	if err != nil {
+		return nil, err
 	}
-	t := &tick{first: e.first, id: e.id}
-	packed, err := decompressor().DecodeAll(compressed, nil) // which checks the frame's checksum
-	if err != nil || msgpack.Unmarshal(packed, t) != nil || t.Messages == 0 {
-		return nil, errDamaged
-	}
+	t.first, t.id = e.first, e.id
 	return t, nil
+}
+
+// inMemory returns how many ticks the disk has refused.
+func (s *store) inMemory() (ticks uint64) {
+	for i := range s.entries {
+		if s.entries[i].data != nil {
+			ticks += s.entries[i].ticks()
+		}
+	}
+	return ticks
 }
 
 // warn says each thing at most once in ten minutes.

@@ -19,7 +19,7 @@ func merge(older, newer *tick) *tick {
 	}
 	dropped, heartbeat := before[len(before)-1], after[len(after)-1]
 	// A run's first tick has the baselines of everything.
-	if dropped.Run != heartbeat.Run || dropped.Seq == dropped.Messages {
+	if dropped.Run != heartbeat.Run || dropped.Seq-dropped.Messages <= seqAfterLoss {
 		return nil
 	}
 
@@ -44,6 +44,8 @@ func merge(older, newer *tick) *tick {
 	merged := &tick{first: older.first, id: newer.id}
 	var encoder schema.Encoder
 	heartbeat.Messages = int64(len(messages))
+	// Messages that were lost before or between the two are in the jump in seq, and not in this.
+	heartbeat.ThinnedMessages += dropped.ThinnedMessages + dropped.Messages - int64(len(kept))
 	for i, m := range messages {
 		m.Stamp, m.Seq = heartbeat.Stamp, heartbeat.Seq-int64(len(messages)-1-i)
 		merged.add(&encoder, m)
@@ -99,6 +101,7 @@ func (s *store) mergeAt(at int) {
 	s.removeAt(at + 1)
 	s.removeAt(at)
 	s.insert(at, e)
+	s.retrySaves() // a full disk has room now that the two are gone
 	s.counts.thinned.Add(1)
 	s.warn("the outbox is full, so old ticks are thinned out: totals and events are kept, and resolution is lost", nil)
 }

@@ -15,11 +15,12 @@ type tick struct {
 	// A tick that thinning has made stands for those from first to id.
 	first, id uint64
 
-	BootID   string `msgpack:"boot_id"`
-	UptimeUS int64  `msgpack:"uptime_us"`
-	TimeUS   int64  `msgpack:"time_us"`
-	Messages int    `msgpack:"messages"`
-	Frames   []byte `msgpack:"frames"`
+	node     string
+	BootID   string
+	UptimeUS int64
+	TimeUS   int64
+	Messages int
+	Frames   []byte
 
 	hasEvents bool
 }
@@ -34,7 +35,7 @@ func (t *tick) add(encoder *schema.Encoder, m *schema.Message) {
 
 	t.Messages++
 	t.hasEvents = t.hasEvents || m.Type == schema.TypeEvent
-	t.BootID, t.UptimeUS, t.TimeUS = m.BootID, m.UptimeUS, m.TimeUS
+	t.node, t.BootID, t.UptimeUS, t.TimeUS = m.Node, m.BootID, m.UptimeUS, m.TimeUS
 }
 
 // all yields each subject and payload, as far as the frames are whole.

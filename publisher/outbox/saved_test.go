@@ -1,0 +1,9 @@
+package outbox
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestShape(t *testing.T) { storedtest.CheckShape(t, "tick", format) }
