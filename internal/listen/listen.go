@@ -3,7 +3,6 @@ package listen
 
 import (
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +18,7 @@ type Config struct {
 }
 
 // Resolve returns where to listen, and the TLS to serve there, or nil for none.
+// The certificate's files are read again for each new connection.
 func (c Config) Resolve() (*net.TCPAddr, *tls.Config, error) {
 	address, err := net.ResolveTCPAddr("tcp", c.Address)
 	if err != nil {
@@ -42,14 +42,11 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 	if c.TLSCert == "" || c.TLSKey == "" {
 		return nil, fmt.Errorf("%[1]s-tlscert and %[1]s-tlskey go together", c.Flag)
 	}
-	certificate, err := tls.LoadX509KeyPair(c.TLSCert, c.TLSKey)
-	if pathErr := new(os.PathError); errors.As(err, &pathErr) {
-		err = pathErr.Err // the path may be the key itself, given by mistake
-	}
+	certificate, err := loadCertificate(c.TLSCert, c.TLSKey)
 	if err != nil {
 		return nil, fmt.Errorf("cannot load the files of %[1]s-tlscert and %[1]s-tlskey: %[2]w", c.Flag, err)
 	}
-	return &tls.Config{Certificates: []tls.Certificate{certificate}, MinVersion: tls.VersionTLS12}, nil
+	return &tls.Config{GetCertificate: certificate.get, MinVersion: tls.VersionTLS12}, nil
 }
 
 // PublicHost is the name under which other machines reach a server and accept its certificate.
@@ -58,10 +55,14 @@ func PublicHost(ip net.IP, secure *tls.Config) string {
 	if ip.IsUnspecified() {
 		host, _ = os.Hostname()
 	}
-	if secure == nil || secure.Certificates[0].Leaf.VerifyHostname(host) == nil {
+	if secure == nil {
 		return host
 	}
-	leaf := secure.Certificates[0].Leaf
+	served, _ := secure.GetCertificate(nil) // ours always has one
+	leaf := served.Leaf
+	if leaf.VerifyHostname(host) == nil {
+		return host
+	}
 	for _, name := range leaf.DNSNames {
 		if !strings.HasPrefix(name, "*") {
 			return name
