@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"log/slog"
 
 	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/bus"
@@ -43,7 +42,7 @@ func (c *brokerCommand) Run(ctx context.Context) error {
 	monitor.Gauge("broker_clients", "Open connections.", func() float64 { return float64(running.Clients()) })
 	monitor.Gauge("broker_stored_bytes", "Size of the streams.", func() float64 { return float64(running.StoredBytes()) })
 	monitor.Ready()
-	slog.Info("the broker is ready", "address", running.Address(), "data_dir", c.DataDir.DataDir)
+	running.LogReady()
 	<-ctx.Done()
 	return nil
 }

@@ -2,28 +2,43 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"net/url"
 	"strings"
 	"time"
 
+	"github.com/usagebus/usagebus/internal/broker"
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/web"
 )
 
+// allRoles is the --role that stands for the broker's secret itself.
+const allRoles = "all"
+
 type envCommand struct {
 	cli.DataDir
 	Wait   time.Duration `default:"2s" help:"How long to wait for a broker that is starting."`
 	Remote bool          `help:"Print the address for other machines, of a broker that listens beyond loopback."`
+	Role   string        `default:"all" enum:"all,node,reader,processor" help:"What the credential allows: all; node, which only publishes samples; reader; or processor, which also publishes shares and alerts."`
+	Node   string        `env:"-" placeholder:"NODE" help:"With --role node, allow only this node's samples."`
+}
+
+func (c *envCommand) Validate() error {
+	if c.Node != "" && c.Role != string(broker.Node) {
+		return errors.New("--node needs --role node")
+	}
+	return nil
 }
 
 func (*envCommand) Help() string {
 	return cli.Examples(`
 		# Let any NATS client in this shell use the embedded broker
 		eval "$(usagebus env)"
-		# The address to give to other machines
-		usagebus env --remote`)
+		# For the fleet's nodes, which can then only publish
+		usagebus env --remote --role node`)
 }
 
 func (c *envCommand) Run(ctx context.Context) error {
@@ -34,19 +49,36 @@ func (c *envCommand) Run(ctx context.Context) error {
 		find = bus.RemoteURL
 	}
 	for {
-		url, err := find(c.DataDir)
+		address, err := find(c.DataDir)
 		if err == nil {
-			return printExports("export NATS_URL="+shellWord(url.String())+"\n", c.DataDir)
+			return c.print(address)
 		}
 		select {
 		case <-ctx.Done():
-			if web.Serving(c.DataDir) { // for a broker elsewhere
+			if c.Role == allRoles && web.Serving(c.DataDir) { // for a broker elsewhere
 				return printExports("", c.DataDir)
 			}
 			return err
 		case <-time.After(25 * time.Millisecond):
 		}
 	}
+}
+
+// print leaves out the page's secret for a role, since it shows every tenant's figures.
+func (c *envCommand) print(address *url.URL) error {
+	if c.Role == allRoles {
+		return printExports(exportURL(address), c.DataDir)
+	}
+	role := broker.Role(c.Role)
+	if c.Node != "" {
+		role = broker.OneNode(c.Node)
+	}
+	_, err := fmt.Print(exportURL(role.URL(address)))
+	return err
+}
+
+func exportURL(address *url.URL) string {
+	return "export NATS_URL=" + shellWord(address.String()) + "\n"
 }
 
 // prepareToken lets env print the page's secret before `usagebus web` starts. env makes

@@ -65,7 +65,18 @@ func (c *tailCommand) Run(ctx context.Context) error {
 			return err
 		}
 	}
-	return c.print(ctx, arrivals, tenantMap)
+	printing, stop := context.WithCancel(ctx)
+	defer stop()
+	closed := conn.StatusChanged(nats.CLOSED)
+	go func() {
+		<-closed
+		stop()
+	}()
+	err = c.print(printing, arrivals, tenantMap)
+	if err == nil && ctx.Err() == nil {
+		return errors.Join(nats.ErrConnectionClosed, conn.LastError())
+	}
+	return err
 }
 
 func (c *tailCommand) filters() []string {

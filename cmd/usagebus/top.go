@@ -55,7 +55,7 @@ func (c *topCommand) Run(ctx context.Context) error {
 	source.Connected = conn.IsConnected
 
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return source.Fleet.Follow(ctx, conn, c.Fleet, topPast) })
+	group.Go(func() error { return source.Fleet.Follow(ctx, conn, c.Fleet, topPast, nil) })
 	group.Go(func() error {
 		defer quit()
 		if interactive {

@@ -63,6 +63,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	}
 	daemon.KeepHeapSmall()
 	dataDir := c.Daemon.Bus.DataDir
+	checkBroker := func() error { return nil }
 	if c.embedsBroker() {
 		prepareToken(dataDir)
 		embedded, err := broker.Start(ctx, c.Broker, dataDir, c.Daemon.Streams)
@@ -70,14 +71,16 @@ func (c *upCommand) Run(ctx context.Context) error {
 			return err
 		}
 		defer embedded.Stop()
+		checkBroker = embedded.Check
 		c.Daemon.Bus.Server = ""
-		slog.Info("the broker is ready", "address", embedded.Address())
+		embedded.LogReady()
 	}
 	consumers, err := c.Daemon.Start(ctx, upInstance)
 	if err != nil {
 		return err
 	}
 	defer consumers.Close()
+	consumers.Monitor.Check(checkBroker)
 	node, err := c.Publisher.Join(ctx, c.Daemon, consumers.Monitor)
 	if err != nil {
 		return err
@@ -100,7 +103,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	go page.Announce(os.Stderr) // the terminal may stand still
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return page.Serve(ctx, site) })
-	group.Go(func() error { return site.Fleet.FollowAlerts(ctx, consumers.Conn) })
+	group.Go(func() error { return site.Fleet.FollowAlerts(ctx, consumers.Conn, consumers.Monitor) })
 	group.Go(func() error { return c.pump(ctx, node, runner) })
 	return group.Wait()
 }

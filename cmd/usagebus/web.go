@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/daemon"
 	"github.com/usagebus/usagebus/internal/fleet"
@@ -56,10 +57,11 @@ func (c *webCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	monitor.Check(func() error { return bus.CheckConnected(conn) })
 	monitor.Ready()
 	server.Announce(os.Stdout)
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return site.Fleet.Follow(ctx, conn, c.Fleet, webPastMessages) })
+	group.Go(func() error { return site.Fleet.Follow(ctx, conn, c.Fleet, webPastMessages, monitor) })
 	group.Go(func() error { return server.Serve(ctx, site) })
 	return group.Wait()
 }

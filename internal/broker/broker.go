@@ -1,4 +1,8 @@
 // Package broker is the embedded NATS server.
+//
+// A broker is either serving or paused. A NATS server whose write has failed stores nothing more, but goes on
+// answering, so that consumers take every node for silent. Ours is stopped instead: to everyone else the broker
+// is away, which they all outlast. The paused broker keeps its port, and starts a new server when there is room.
 package broker
 
 import (
@@ -7,153 +11,176 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/url"
-	"strconv"
-	"syscall"
-	"time"
-
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
+	"sync"
+	"sync/atomic"
 
 	"github.com/usagebus/usagebus/internal/bus"
 	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/listen"
-	"github.com/usagebus/usagebus/internal/secret"
+	"github.com/usagebus/usagebus/internal/volume"
 )
 
-// maxStore leaves the bound on disk to the streams' own limits. The server's
-// default is a part of the free space, and refuses our streams on a small disk.
-const maxStore = 1 << 50
-
-// Broker is a running server with JetStream, which admits no one without its secret.
+// Broker is a server with JetStream, which admits no one without a credential.
 type Broker struct {
-	url, remote  url.URL
-	local        net.Listener // only with TLS
-	server       *server.Server
+	dataDir cli.DataDir
+	streams bus.Streams
+	secure  *tls.Config
+	local   net.Listener // only with TLS
+	state   atomic.Pointer[state]
+
+	stopWatching context.CancelFunc
+	watching     sync.WaitGroup
+
+	// Between Start and Stop, the rest belongs to the goroutine that watches.
 	instance     *cli.Instance
 	announcement io.Closer
+	placeholder  net.Listener // has the port during a pause
+	ceiling      ceiling
 }
 
-// Start returns when the broker has its streams, and the programs of the data
-// folder can find it. It runs until Stop, whatever becomes of ctx.
+// state is what other goroutines see of a broker. It is replaced, and never changed.
+type state struct {
+	address *net.TCPAddr
+	url     url.URL
+	server  *natsServer // nil during a pause
+	pause   error       // why there is no server
+}
+
+// Start returns when the broker has its streams, and the programs of the data folder can find it.
+// On a full disk it returns a paused broker. That runs until Stop, whatever becomes of ctx.
 func Start(ctx context.Context, config Config, dataDir cli.DataDir, streams bus.Streams) (*Broker, error) {
 	address, secure, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
-	b := new(Broker)
-	if b.instance, err = dataDir.Lock(bus.BrokerInstance); err != nil {
+	b := &Broker{dataDir: dataDir, streams: streams, secure: secure, ceiling: noCeiling}
+	b.state.Store(&state{address: address})
+	b.instance, err = dataDir.Lock(bus.BrokerInstance)
+	if err != nil {
 		return nil, err
 	}
-	if err = b.serve(address, secure); err == nil {
-		err = b.makeStreams(ctx, streams)
-	}
+	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
+	b.stopWatching = stopWatching
+	err = b.listenLocally()
 	if err == nil {
-		b.announcement, err = bus.Announce(dataDir, &b.url, &b.remote)
+		err = b.serve(ctx)
+	}
+	if volume.IsFull(err) {
+		err = b.pause(err)
 	}
 	if err != nil {
 		b.Stop()
 		return nil, err
 	}
+	b.watching.Go(func() { b.watch(watching) })
 	return b, nil
 }
 
 // Address returns the host and port that the broker listens on.
-func (b *Broker) Address() string { return b.server.Addr().String() }
+func (b *Broker) Address() string { return b.state.Load().address.String() }
 
-// Check fails if the broker can no longer store messages, as after its disk has filled.
+// URL returns this machine's address for the broker, with the secret in it. It is empty until the broker has served.
+func (b *Broker) URL() string { return b.state.Load().url.String() }
+
+// LogReady says where the broker listens. A paused one says so by itself when it resumes.
+func (b *Broker) LogReady() {
+	if b.state.Load().server != nil {
+		slog.Info("the broker is ready", "address", b.Address(), "data_dir", b.dataDir.DataDir)
+	}
+}
+
+// Check says why the broker cannot store samples, or returns nil if it can.
 func (b *Broker) Check() error {
-	if !b.server.JetStreamEnabled() {
-		return errors.New("the broker has stopped storing messages")
+	current := b.state.Load()
+	err := current.pause
+	if err == nil {
+		err = current.server.check()
+	}
+	if err != nil {
+		return fmt.Errorf("the broker stores nothing: %w", err)
 	}
 	return nil
 }
 
 // Clients returns the number of connections.
-func (b *Broker) Clients() int { return b.server.NumClients() }
+func (b *Broker) Clients() int {
+	if server := b.state.Load().server; server != nil {
+		return server.NumClients()
+	}
+	return 0
+}
 
-// StoredBytes returns the size of the streams.
-func (b *Broker) StoredBytes() uint64 { return b.server.GlobalAccount().JetStreamUsage().Store }
-
-// URL returns this machine's address for the broker, with the secret in it.
-func (b *Broker) URL() string { return b.url.String() }
+// StoredBytes returns the size of the streams, or during a pause that of their files.
+func (b *Broker) StoredBytes() uint64 {
+	if server := b.state.Load().server; server != nil {
+		return server.storedBytes()
+	}
+	_, bytes := blocksOf(bus.BrokerDir(b.dataDir))
+	return uint64(bytes)
+}
 
 // Stop closes the clients' connections and the streams' files.
 func (b *Broker) Stop() {
-	if b.announcement != nil {
-		_ = b.announcement.Close()
+	b.stopWatching()
+	b.watching.Wait()
+	closeAll(b.announcement, b.local, b.placeholder)
+	if server := b.state.Load().server; server != nil {
+		server.stop()
 	}
-	if b.local != nil {
-		_ = b.local.Close()
-	}
-	if b.server != nil {
-		b.server.Shutdown()
-		b.server.WaitForShutdown()
-	}
-	_ = b.instance.Close()
+	closeAll(b.instance)
 }
 
-func (b *Broker) serve(address *net.TCPAddr, secure *tls.Config) error {
-	token, err := secret.Ensure(b.instance.Dir)
+// closeAll closes locks and listeners, whose errors leave nothing to do.
+func closeAll(closers ...io.Closer) {
+	for _, closer := range closers {
+		if closer != nil {
+			_ = closer.Close()
+		}
+	}
+}
+
+// serve starts a server, if the disk has room, and tells the data folder's programs.
+func (b *Broker) serve(ctx context.Context) error {
+	if err := makeRoom(b.instance.Dir); err != nil {
+		return err
+	}
+	if err := b.relock(); err != nil {
+		return err
+	}
+	closeAll(b.placeholder)
+	b.placeholder = nil
+	server, err := startServer(b.state.Load().address, b.secure, b.instance.Dir)
 	if err != nil {
 		return err
 	}
-	options := &server.Options{
-		Host:              address.IP.String(),
-		Port:              address.Port,
-		Authorization:     token,
-		JetStream:         true,
-		JetStreamMaxStore: maxStore,
-		StoreDir:          b.instance.Dir,
-		TLSConfig:         secure,
-		NoSigs:            true,
+	local, remote := b.urlsOf(server)
+	// An unfit stream is in the log, and can be mended only while the broker runs.
+	if err := server.ensure(ctx, b.streams); err != nil && !errors.Is(err, bus.ErrUnfit) {
+		server.stop()
+		return err
 	}
-	if address.Port == 0 {
-		options.Port = server.RANDOM_PORT
+	b.state.Store(&state{address: server.address(), url: local, server: server})
+	announcement, err := bus.Announce(b.dataDir, &local, &remote)
+	if err != nil {
+		return err
 	}
-	if b.server, err = server.NewServer(options); err != nil {
-		return fmt.Errorf("cannot start the broker: %w", err)
-	}
-	log := &serverLog{fatal: make(chan error, 1)}
-	b.server.SetLogger(log, false, false)
-	b.server.Start()
-	for ready := false; !ready; {
-		select {
-		case err := <-log.fatal:
-			if errors.Is(err, syscall.EADDRINUSE) {
-				return fmt.Errorf("%s is already in use: choose another address with --listen, or use the NATS server there with --server", address)
-			}
-			return fmt.Errorf("cannot start the broker: %w", err)
-		default:
-			ready = b.server.ReadyForConnections(50 * time.Millisecond)
-		}
-	}
-	log.started.Store(true)
-	port := strconv.Itoa(b.server.Addr().(*net.TCPAddr).Port)
-	b.url = url.URL{Scheme: "nats", User: url.User(token), Host: b.Address()}
-	b.remote = url.URL{Scheme: "nats", User: b.url.User, Host: net.JoinHostPort(listen.PublicHost(address.IP, secure), port)}
-	if secure != nil {
-		if b.local, err = net.Listen("tcp", "127.0.0.1:0"); err != nil {
-			return err
-		}
-		go serveLocally(b.local, b.server)
-		b.url.Host, b.remote.Scheme = b.local.Addr().String(), "tls"
-	} else if address.IP.IsUnspecified() {
-		b.url.Host = net.JoinHostPort("127.0.0.1", port)
-	}
+	closeAll(b.announcement)
+	b.announcement = announcement
 	return nil
 }
 
-func (b *Broker) makeStreams(ctx context.Context, streams bus.Streams) error {
-	conn, err := nats.Connect(b.URL())
-	if err != nil {
-		return fmt.Errorf("cannot reach the broker that was just started: %w", err)
+// relock takes the lock again if the broker began paused, as the disk may have had no room for the lock's file.
+func (b *Broker) relock() error {
+	if b.announcement != nil || b.state.Load().pause == nil {
+		return nil
 	}
-	defer conn.Close()
-	// An unfit stream is in the log, and can be mended only while the broker runs.
-	if err := streams.Ensure(ctx, conn); !errors.Is(err, bus.ErrUnfit) {
+	closeAll(b.instance)
+	instance, err := b.dataDir.Lock(bus.BrokerInstance)
+	if err != nil {
 		return err
 	}
+	b.instance = instance
 	return nil
 }

@@ -3,6 +3,7 @@ package broker
 import (
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -26,9 +27,16 @@ func (*serverLog) Tracef(string, ...any)  {}
 func (l *serverLog) Errorf(format string, args ...any) { l.Warnf(format, args...) }
 
 func (*serverLog) Warnf(format string, args ...any) {
-	if logLimit.Allow() {
-		slog.Warn("the embedded broker reports trouble", "detail", fmt.Sprintf(format, args...))
+	detail := fmt.Sprintf(format, args...)
+	if !isRoutine(detail) && logLimit.Allow() {
+		slog.Warn("the embedded broker reports trouble", "detail", detail)
 	}
+}
+
+// isRoutine knows the requests that our own programs make, and do without if their role forbids them.
+func isRoutine(detail string) bool {
+	const denied = `Publish Violation - Subject "$JS.API.`
+	return strings.Contains(detail, denied+"STREAM.INFO.") || strings.Contains(detail, denied+"CONSUMER.DELETE.")
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // MaxReconnectDelay is the longest pause between two attempts to connect.
@@ -62,7 +63,7 @@ func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*
 		dialer := &embeddedDialer{dataDir: f.DataDir}
 		defaults = append(defaults, nats.SkipHostLookup(), nats.SetCustomDialer(dialer), nats.TokenHandler(dialer.secret))
 	} else {
-		credentials, err := f.Credentials.options()
+		credentials, err := f.Credentials.options(userOf(servers))
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +72,7 @@ func (f Flags) Connect(ctx context.Context, name string, opts ...nats.Option) (*
 		}
 		defaults = append(defaults, credentials...)
 	}
-	conn, err := nats.Connect(servers, append(append(defaults, opts...), pingLessWithOutbox)...)
+	conn, err := nats.Connect(servers, append(append(defaults, opts...), pingLessWithOutbox, nameAfterNode)...)
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", log.server, err)
 	}
@@ -88,6 +89,29 @@ func pingLessWithOutbox(o *nats.Options) error {
 		o.PingInterval = outboxPingInterval
 	}
 	return nil
+}
+
+const nodeInboxPrefix = "_INBOX_"
+
+// NodeInbox returns the prefix of the subjects on which a node's publisher gets its replies.
+func NodeInbox(node string) string { return nodeInboxPrefix + schema.Token(node) }
+
+// nameAfterNode names a publisher's connection after its node, whatever its
+// instance is called. The embedded broker picks the node role's inbox by that name.
+func nameAfterNode(o *nats.Options) error {
+	token, isNode := strings.CutPrefix(o.InboxPrefix, nodeInboxPrefix)
+	if node, err := url.PathUnescape(token); isNode && err == nil {
+		o.Name = node
+	}
+	return nil
+}
+
+// CheckConnected is a health check, which fails while the connection is down.
+func CheckConnected(conn *nats.Conn) error {
+	if conn.IsConnected() {
+		return nil
+	}
+	return errors.New("not connected to the broker")
 }
 
 // AwaitConnected returns when the connection is up or closed, or ctx ends.
@@ -121,10 +145,7 @@ var errBadServer = errors.New("--server (or NATS_URL) is not of the form nats://
 func hostsOf(servers string) (string, error) {
 	var hosts []string
 	for server := range strings.SplitSeq(servers, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
-			server = "nats://" + server
-		}
-		u, err := url.Parse(server)
+		u, err := parseServer(server)
 		if err != nil || u.Hostname() == "" || strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") {
 			return "", errBadServer
 		}
@@ -136,4 +157,25 @@ func hostsOf(servers string) (string, error) {
 		}
 	}
 	return strings.Join(hosts, ","), nil
+}
+
+func parseServer(server string) (*url.URL, error) {
+	server = strings.TrimSpace(server)
+	if !strings.Contains(server, "://") {
+		server = "nats://" + server
+	}
+	return url.Parse(server)
+}
+
+// userOf returns the user in the first of a list of URLs. One without a password is a token, and no user.
+func userOf(servers string) string {
+	first, _, _ := strings.Cut(servers, ",")
+	u, err := parseServer(first)
+	if err != nil {
+		return ""
+	}
+	if _, hasPassword := u.User.Password(); !hasPassword {
+		return ""
+	}
+	return u.User.Username()
 }

@@ -26,18 +26,23 @@ type Credentials struct {
 	InboxPrefix string `placeholder:"PREFIX" help:"Where replies come (_INBOX.USER with a password, otherwise _INBOX). A publisher's is always _INBOX_NODE."`
 }
 
-func (c Credentials) options() ([]nats.Option, error) {
+// options takes the user that is in the server's URL, if one is. The client prefers that to the flags.
+func (c Credentials) options(urlUser string) ([]nats.Option, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
 	var options []nats.Option
-	inbox := c.InboxPrefix
+	user := urlUser
 	if c.Password != "" {
 		options = append(options, nats.UserInfo(c.User, c.Password))
-		// Permissions can then keep each user to its own replies.
-		inbox = cmp.Or(inbox, nats.InboxPrefix+schema.Token(c.User))
+		user = cmp.Or(user, c.User)
 	} else if token := cmp.Or(c.User, c.Token); token != "" {
 		options = append(options, nats.Token(token))
+	}
+	inbox := c.InboxPrefix
+	if inbox == "" && user != "" {
+		// Permissions can then keep each user to its own replies.
+		inbox = nats.InboxPrefix + schema.Token(user)
 	}
 	if inbox != "" {
 		options = append(options, nats.CustomInboxPrefix(inbox))

@@ -21,16 +21,17 @@ import (
 // BrokerInstance is the embedded broker's subfolder of the data folder.
 const BrokerInstance = "broker"
 
-func urlFile(dataDir cli.DataDir) string {
-	return filepath.Join(dataDir.DataDir, BrokerInstance, "url")
-}
+// BrokerDir returns the embedded broker's folder.
+func BrokerDir(dataDir cli.DataDir) string { return filepath.Join(dataDir.DataDir, BrokerInstance) }
+
+func urlFile(dataDir cli.DataDir) string { return filepath.Join(BrokerDir(dataDir), "url") }
 
 // Announce tells the programs of a data folder where its broker is, until the
 // result is closed or the process dies. The file counts only while it is
 // locked, so the secret never goes to whoever takes a dead broker's port.
 func Announce(dataDir cli.DataDir, local, remote *url.URL) (io.Closer, error) {
 	path := urlFile(dataDir)
-	if err := renameio.WriteFile(path, []byte(local.String()+"\n"+remote.String()+"\n"), 0o600, renameio.IgnoreUmask()); err != nil {
+	if err := renameio.WriteFile(path, []byte(local.String()+"\n"+remote.String()+"\n"), 0o600, renameio.IgnoreUmask(), renameio.WithTempDir(BrokerDir(dataDir))); err != nil {
 		return nil, err
 	}
 	lock := flock.New(path)
@@ -49,7 +50,7 @@ func announced(dataDir cli.DataDir, line int) (*url.URL, error) {
 	abandoned, err := lock.TryRLock()
 	_ = lock.Close()
 	if abandoned || errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("no broker is running in %s: start `usagebus up` or `usagebus broker`, or give --server or another --data-dir", dataDir.DataDir)
+		return nil, fmt.Errorf("no broker is running in %s, or it waits for room on the disk: start `usagebus up` or `usagebus broker`, or give --server or another --data-dir", dataDir.DataDir)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the broker's address (run as its user, or give --server): %w", err)

@@ -20,19 +20,26 @@ var (
 	ErrNoJetStream = errors.New("the server has no JetStream")
 	// ErrNoStream means that a stream is missing, and is not this program's to make.
 	ErrNoStream = errors.New("it does not exist yet")
+	// ErrNoRoom means that the server refuses a stream as too large.
+	ErrNoRoom = errors.New("the server has too little storage")
 	// ErrNotAllowed means that the user's permissions leave the streams to another program.
 	ErrNotAllowed = errors.New("this user's permissions do not allow it")
 	// ErrUnfit means that a stream exists with settings under which it cannot work.
 	ErrUnfit = errors.New("mend it with `nats stream edit`, or delete it and a new one is made")
 )
 
-const (
-	// apiPatience bounds a request, which a cluster without a leader may never answer.
-	apiPatience = 3 * time.Second
-	// batchAPILevel is that of server 2.14. Some before it refuse a setting that they do not know.
-	batchAPILevel = 4
+// apiPatience bounds a request, which a cluster without a leader may never answer.
+const apiPatience = 3 * time.Second
 
-	errCodeNotClustered jetstream.ErrorCode = 10074
+// maker says which missing streams a program makes.
+type maker uint8
+
+const (
+	// makesUnlessFound is a consumer's way: it makes them unless another JetStream domain is seen to have them.
+	makesUnlessFound maker = iota
+	// makesOnlyIfSure makes none on a server that may be a leaf node.
+	makesOnlyIfSure
+	makesNone
 )
 
 // Streams is the settings of the streams that a program makes. The zero value has the defaults.
@@ -42,11 +49,18 @@ type Streams struct {
 	Replicas int           `name:"stream-replicas" placeholder:"N" help:"Copies of a new stream (3 on a cluster, otherwise 1)."`
 	Compress bool          `name:"stream-compress" help:"Compress a new USAGE stream on disk; its limit counts bytes before that. Needs nats-server 2.10."`
 
-	findOnly bool
+	maker maker
 }
 
 // FindOnly returns the settings of a viewer, which makes no stream: one with its defaults would stay for good.
-func FindOnly() Streams { return Streams{findOnly: true} }
+func FindOnly() Streams { return Streams{maker: makesNone} }
+
+// ForPublisher returns the settings for a program that forgets what a stream has confirmed. It may
+// start while its leaf node is cut off, so it makes no stream in a domain that it was not told of.
+func (s Streams) ForPublisher() Streams {
+	s.maker = makesOnlyIfSure
+	return s
+}
 
 // Validate refuses settings that no stream could work with.
 func (s Streams) Validate() error {
@@ -79,59 +93,71 @@ func (s Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 	if s.Compress {
 		usage.Compression = jetstream.S2Compression
 	}
-	_, level := conn.ConnectedServerJetStream()
-	usage.AllowBatchPublish = level >= batchAPILevel
-	if err := s.ensure(ctx, js, usage); err != nil {
-		return err
+	alerts := jetstream.StreamConfig{Name: schema.StreamAlerts, Subjects: []string{schema.AlertSubjects}, MaxAge: 30 * 24 * time.Hour, MaxBytes: 64 << 20}
+	alertSettings := Streams{Replicas: s.Replicas}
+
+	usageErr := s.find(ctx, js, usage)
+	if usageErr != nil && !isMissing(usageErr) {
+		return usageErr
 	}
-	return Streams{Replicas: s.Replicas, findOnly: s.findOnly}.ensure(ctx, js, jetstream.StreamConfig{
-		Name: schema.StreamAlerts, Subjects: []string{schema.AlertSubjects}, MaxAge: 30 * 24 * time.Hour, MaxBytes: 64 << 20,
-	})
+	alertsErr := alertSettings.find(ctx, js, alerts)
+	if !isMissing(usageErr) && !isMissing(alertsErr) {
+		return alertsErr
+	}
+	if err := s.mayCreate(ctx, conn, isMissing(usageErr) && isMissing(alertsErr)); err != nil {
+		name := schema.StreamAlerts
+		if isMissing(usageErr) {
+			name = schema.StreamUsage
+		}
+		return fmt.Errorf("cannot use the stream %s: %w", name, err)
+	}
+	// The alerts' stream goes first, so that --stream-max-size alone decides whether both fit.
+	if isMissing(alertsErr) {
+		alertsErr = alertSettings.make(ctx, js, alerts)
+	}
+	if isMissing(usageErr) {
+		usageErr = s.make(ctx, js, usage)
+	}
+	return cmp.Or(usageErr, alertsErr)
 }
 
-func (s Streams) ensure(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) error {
-	find := func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, want.Name) }
-	stream, err := ask(ctx, js.Conn(), find)
-	if err != nil && lacksJetStream(ctx, js, err) {
+func isMissing(err error) bool { return errors.Is(err, jetstream.ErrStreamNotFound) }
+
+// find looks a stream up, and checks it.
+func (s Streams) find(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) error {
+	stream, err := ask(ctx, js.Conn(), func(ctx context.Context) (jetstream.Stream, error) { return js.Stream(ctx, want.Name) })
+	domain := Domain(js.Conn())
+	switch {
+	case err == nil:
+		return s.check(stream.CachedInfo(), want.Subjects[0])
+	case domain != "" && !isMissing(err):
+		// The user says that there is a JetStream, so at worst it is out of reach.
+		return fmt.Errorf("cannot reach the stream %s in the domain %q of --js-domain: %w", want.Name, domain, err)
+	case lacksJetStream(ctx, js, err):
 		return ErrNoJetStream
 	}
-	if errors.Is(err, jetstream.ErrStreamNotFound) && s.findOnly {
-		return fmt.Errorf("cannot read the stream %s: %w; a publisher or a consumer makes it", want.Name, ErrNoStream)
-	}
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		stream, err = ask(ctx, js.Conn(), func(ctx context.Context) (jetstream.Stream, error) { return s.create(ctx, js, want) })
-	}
-	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
-		stream, err = ask(ctx, js.Conn(), find)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot find or make the stream %s: %w", want.Name, err)
-	}
-	return s.check(stream.CachedInfo(), want.Subjects[0])
+	return fmt.Errorf("cannot find the stream %s: %w", want.Name, err)
 }
 
-func (s Streams) create(ctx context.Context, js jetstream.JetStream, config jetstream.StreamConfig) (jetstream.Stream, error) {
-	// Only the server knows whether its JetStream is clustered.
-	config.Replicas = cmp.Or(s.Replicas, 3)
-	stream, err := js.CreateStream(ctx, config)
-	var refusal *jetstream.APIError
-	if s.Replicas == 0 && errors.As(err, &refusal) && refusal.ErrorCode == errCodeNotClustered {
-		config.Replicas = 1
-		stream, err = js.CreateStream(ctx, config)
+// make creates a stream, or takes the one that another program has just made.
+func (s Streams) make(ctx context.Context, js jetstream.JetStream, want jetstream.StreamConfig) error {
+	stream, err := ask(ctx, js.Conn(), func(ctx context.Context) (jetstream.Stream, error) { return s.create(ctx, js, want) })
+	if err == nil {
+		return s.check(stream.CachedInfo(), want.Subjects[0])
 	}
-	if errors.As(err, &refusal) {
-		err = fmt.Errorf("with --stream-replicas=%d and a limit of %v: %w", config.Replicas, size.Bytes(config.MaxBytes), err)
+	// A server may count the room for that other program's stream before it sees that the name is taken.
+	if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) || errors.Is(err, ErrNoRoom) {
+		if findErr := s.find(ctx, js, want); !isMissing(findErr) {
+			return findErr
+		}
 	}
-	return stream, err
+	return fmt.Errorf("cannot make the stream %s: %w", want.Name, err)
 }
 
 // lacksJetStream reports whether a failed request proves that there is none. A
 // wrong yes loses ticks, since the publisher then waits for no confirmation.
 func lacksJetStream(ctx context.Context, js jetstream.JetStream, err error) bool {
 	conn := js.Conn()
-	if Domain(conn) != "" {
-		return false // the user says that there is one, so it is only out of reach
-	}
 	unanswered := errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled)
 	if has, _ := conn.ConnectedServerJetStream(); !has && conn.IsConnected() && (unanswered || errors.Is(err, ErrNotAllowed)) {
 		return true
@@ -154,7 +180,7 @@ func ask[Reply any](ctx context.Context, conn *nats.Conn, request func(context.C
 	earlier := conn.LastError()
 	go func() {
 		for ctx.Err() == nil {
-			if err := conn.LastError(); !errors.Is(err, earlier) && isDenied(err, "$JS.API.") {
+			if err := conn.LastError(); !errors.Is(err, earlier) && isDenied(err, "$JS.") {
 				deny(ErrNotAllowed)
 			}
 			time.Sleep(10 * time.Millisecond)
@@ -167,6 +193,7 @@ func ask[Reply any](ctx context.Context, conn *nats.Conn, request func(context.C
 	return reply, err
 }
 
-func isDenied(err error, subjectPrefix string) bool {
-	return errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), `"`+subjectPrefix)
+// isDenied reports whether permissions refused a subject that has the given part.
+func isDenied(err error, part string) bool {
+	return errors.Is(err, nats.ErrPermissionViolation) && strings.Contains(err.Error(), part)
 }

@@ -37,6 +37,11 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 	if err == nil {
 		_, err = js.AccountInfo(ctx)
 	}
+	if domain := bus.Domain(conn); err != nil && domain != "" {
+		r.fail("JetStream", fmt.Sprintf("the domain %q does not answer: %v", domain, err), "check --js-domain, and that the leaf node reaches its hub")
+		r.unknown("clock", "only a stream tells the broker's time")
+		return
+	}
 	if err != nil {
 		r.warn("JetStream", "samples are live only: "+err.Error(), "start the server with --jetstream, and let this account use $JS.API.>")
 		r.unknown("clock", "only a stream tells the broker's time")
@@ -48,8 +53,10 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 		stream, err := js.Stream(ctx, name)
 		roundTrip := now().Sub(asked)
 		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound) && conn.ConnectedDomain() != "" && bus.Domain(conn) == "":
+			r.warn("stream", fmt.Sprintf("%s does not exist in the domain %q", name, conn.ConnectedDomain()), "name the domain of the fleet's streams with --js-domain")
 		case errors.Is(err, jetstream.ErrStreamNotFound):
-			r.warn("stream", name+" does not exist", "start a publisher, which makes it")
+			r.warn("stream", name+" does not exist", "start a consumer or a publisher, which makes it")
 		case err != nil:
 			r.warn("stream", name+": "+err.Error(), "let this account use $JS.API.STREAM.INFO.*")
 		default:

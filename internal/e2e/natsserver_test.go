@@ -46,7 +46,12 @@ func selfSigned(t *testing.T) (cert, key string) {
 // serveConfig runs the server that we embed, with a configuration, and returns its address.
 func serveConfig(t *testing.T, config string) string {
 	t.Helper()
-	options, err := server.ProcessConfigFile(secretFile(t, []byte("listen: 127.0.0.1:-1\n"+config)))
+	return startServer(t, "listen: 127.0.0.1:-1\n"+config).Addr().String()
+}
+
+func startServer(t *testing.T, config string) *server.Server {
+	t.Helper()
+	options, err := server.ProcessConfigFile(secretFile(t, []byte(config)))
 	must(t, err)
 	options.NoSigs = true
 	s, err := server.NewServer(options)
@@ -54,7 +59,7 @@ func serveConfig(t *testing.T, config string) string {
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	lab.Eventually(t, "the server", func() bool { return s.ReadyForConnections(time.Second) })
-	return s.Addr().String()
+	return s
 }
 
 // deployment is servers that run the files of deploy/nats on the system's nats-server.

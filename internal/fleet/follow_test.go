@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"testing"
@@ -27,7 +28,7 @@ func follow(t *testing.T, url string, nodes ...string) (*fleet.Fleet, *nats.Conn
 	}
 	f, done := fleet.New(nil), make(chan error)
 	ctx, cancel := context.WithCancel(t.Context())
-	go func() { done <- f.Follow(ctx, conn, flags, 1000) }()
+	go func() { done <- f.Follow(ctx, conn, flags, 1000, nil) }()
 	t.Cleanup(func() {
 		cancel()
 		if err := <-done; err != nil {
@@ -78,6 +79,25 @@ func TestFollowNeedsNoJetStream(t *testing.T) {
 		_ = conn.Publish(schema.AlertSubject(alert.Alert), schema.MarshalAlert(alert)) // until it has subscribed
 		return len(v.Nodes) == 2 && v.Firing[alert.Fingerprint] != nil
 	})
+}
+
+func TestFollowKeepsToTheServersLimitOnARequest(t *testing.T) {
+	t.Parallel()
+	address := lab.FreeAddress(t)
+	config := fmt.Sprintf("listen: %q\njetstream {store_dir: %q, limits {max_request_batch: 100}}", address, t.TempDir())
+	lab.Start(t, lab.Need(t, "nats-server"), "-c", lab.Tree(t, lab.Files{"conf": config})+"/conf").WaitFor("Server is ready")
+	f, conn := follow(t, address)
+	if err := (bus.Streams{MaxSize: 1 << 20}).Ensure(t.Context(), conn); err != nil {
+		t.Fatal(err)
+	}
+	alert := fleettest.New(10).Alerts(time.Now())[0]
+	for i := range 250 {
+		alert.Fingerprint = fmt.Sprintf("%016x", i)
+		if err := conn.Publish(alert.Subject(), schema.MarshalAlert(alert)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	await(t, f, "every alert", func(v *fleet.View) bool { return len(v.Firing) == 250 })
 }
 
 func TestFollowLeavesOutOtherNodesAndTheirAlerts(t *testing.T) {

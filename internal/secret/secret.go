@@ -33,16 +33,22 @@ func Read(dir string) (string, error) {
 }
 
 // Ensure is Read, but makes the secret if there is none. The caller holds a lock on the folder.
-func Ensure(dir string) (string, error) {
+func Ensure(dir string) (string, error) { return EnsureWith(dir, rand.Text()) }
+
+// EnsureWith is Ensure with the secret to keep if there is none.
+func EnsureWith(dir, fresh string) (string, error) {
 	secret, err := Read(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		secret = rand.Text()
-		return secret, Write(dir, secret)
+		secret = fresh
+		err = Write(dir, secret)
 	}
 	if err != nil {
 		return "", err
 	}
-	return secret, os.Chmod(File(dir), 0o600)
+	if err := os.Chmod(File(dir), 0o600); err != nil {
+		return "", err
+	}
+	return secret, remember(dir, secret)
 }
 
 // Write replaces a folder's secret.

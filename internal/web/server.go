@@ -36,8 +36,7 @@ type Config struct {
 type Server struct {
 	listener net.Listener
 	address  url.URL
-	token    string
-	given    bool
+	secret   pageSecret
 	serving  *flock.Flock
 }
 
@@ -56,11 +55,11 @@ func (c Config) Listen(dataDir cli.DataDir) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot serve the page (choose another address with --http): %w", err)
 	}
-	token, dir, err := chooseToken(c.Token, dataDir)
+	chosen, err := chooseSecret(c.Token, dataDir)
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	s := &Server{listener: listener, token: token, given: dir == givenFolder(dataDir), serving: useLock(dir)}
+	s := &Server{listener: listener, secret: chosen, serving: useLock(chosen.dir)}
 	_ = s.serving.RLock() // fails only if the secret could not be kept
 	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 	s.address = url.URL{Scheme: "http", Host: net.JoinHostPort(listen.PublicHost(address.IP, secure), port), Path: "/"}
@@ -78,12 +77,14 @@ func (s *Server) Close() {
 }
 
 // URL returns the page's address. The secret is in the fragment, which a browser sends to no one.
-func (s *Server) URL() string { return s.address.String() + "#token=" + url.QueryEscape(s.token) }
+func (s *Server) URL() string {
+	return s.address.String() + "#token=" + url.QueryEscape(s.secret.token)
+}
 
 // Announce prints the address. A service's output is a log that others read, so the
 // secret is left out of the journal, and left out too if whoever started us chose it.
 func (s *Server) Announce(out *os.File) {
-	if s.given || isJournal(out) {
+	if s.secret.given || isJournal(out) {
 		fmt.Fprintf(out, "The page is at %s and asks for the secret in USAGEBUS_HTTP_TOKEN (see `usagebus env`)\n", &s.address)
 		return
 	}
@@ -101,8 +102,11 @@ func isJournal(out *os.File) bool {
 
 // Serve answers until ctx ends.
 func (s *Server) Serve(ctx context.Context, site Site) error {
+	if s.secret.unsaved {
+		go s.saveSecret(ctx)
+	}
 	server := &http.Server{
-		Handler:           site.Handler(s.token),
+		Handler:           site.Handler(s.secret.token),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: 30 * time.Second, WriteTimeout: 5 * time.Minute, IdleTimeout: 5 * time.Minute,

@@ -2,6 +2,8 @@ package web
 
 import (
 	"cmp"
+	"context"
+	"crypto/rand"
 	"crypto/subtle"
 	"fmt"
 	"log/slog"
@@ -10,11 +12,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/gofrs/flock"
 
 	"github.com/usagebus/usagebus/internal/cli"
 	"github.com/usagebus/usagebus/internal/secret"
+	"github.com/usagebus/usagebus/internal/volume"
 )
 
 // bearerSyntax is RFC 6750's, which also needs no quoting in a shell.
@@ -39,7 +43,10 @@ func Serving(dataDir cli.DataDir) bool {
 
 // EnsureToken returns the data folder's own secret, which it makes if there is none.
 func EnsureToken(dataDir cli.DataDir) (string, error) {
-	dir := ownFolder(dataDir)
+	return ensureToken(ownFolder(dataDir), rand.Text())
+}
+
+func ensureToken(dir, fresh string) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -48,30 +55,69 @@ func EnsureToken(dataDir cli.DataDir) (string, error) {
 		return "", err
 	}
 	defer making.Close()
-	if _, err := secret.Ensure(dir); err != nil {
+	if _, err := secret.EnsureWith(dir, fresh); err != nil {
 		return "", err
 	}
 	return readToken(dir)
 }
 
-// chooseToken returns the secret that was given, or else the data folder's, and the folder that it is kept in.
-func chooseToken(given string, dataDir cli.DataDir) (token, dir string, err error) {
+// pageSecret is the secret that a server asks for.
+type pageSecret struct {
+	token string
+	dir   string // where `usagebus env` looks for it
+	given bool
+	// unsaved says that the disk had no room for it.
+	unsaved bool
+}
+
+// chooseSecret returns the secret that was given, or else the data folder's.
+func chooseSecret(given string, dataDir cli.DataDir) (pageSecret, error) {
 	given = strings.TrimSpace(given)
-	// A shell that has evaluated `usagebus env` gives the folder's own.
-	if own, _ := readToken(ownFolder(dataDir)); given == "" || given == own {
-		if token, err = EnsureToken(dataDir); err == nil || own != "" {
-			return cmp.Or(token, own), ownFolder(dataDir), nil
+	// A shell that has evaluated `usagebus env` gives the folder's own, even after that has been deleted.
+	if given == "" || secret.WasIssued(ownFolder(dataDir), given) {
+		own, err := ownSecret(ownFolder(dataDir))
+		if err == nil && given != "" && given != own.token {
+			slog.Warn("USAGEBUS_HTTP_TOKEN has a secret that was deleted from the data folder, so the page refuses it: run `usagebus env` again")
 		}
-		return "", "", fmt.Errorf("cannot keep the page's secret (choose another --data-dir, or set USAGEBUS_HTTP_TOKEN): %w", err)
+		return own, err
 	}
 	if err := checkToken(given, "--http-token"); err != nil {
-		return "", "", err
+		return pageSecret{}, err
 	}
-	dir = givenFolder(dataDir)
+	dir := givenFolder(dataDir)
 	if err := cmp.Or(os.MkdirAll(dir, 0o700), secret.Write(dir, given)); err != nil {
 		slog.Info("cannot keep --http-token in the data folder, so usagebus env will not print it", "error", err)
 	}
-	return given, dir, nil
+	return pageSecret{token: given, dir: dir, given: true}, nil
+}
+
+func ownSecret(dir string) (pageSecret, error) {
+	fresh := rand.Text()
+	_, err := ensureToken(dir, fresh)
+	// A folder that takes no writes may still have one.
+	token, readErr := readToken(dir)
+	switch {
+	case readErr == nil:
+		return pageSecret{token: token, dir: dir}, nil
+	case volume.IsFull(err):
+		return pageSecret{token: fresh, dir: dir, unsaved: true}, nil
+	}
+	return pageSecret{}, fmt.Errorf("cannot keep the page's secret (choose another --data-dir, or set USAGEBUS_HTTP_TOKEN): %w", cmp.Or(err, readErr))
+}
+
+// saveSecret keeps the secret once the disk has room, or gives up when ctx ends.
+func (s *Server) saveSecret(ctx context.Context) {
+	for {
+		if _, err := ensureToken(s.secret.dir, s.secret.token); err == nil {
+			_ = s.serving.RLock() // it only lets `usagebus env` see that we run
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 func readToken(dir string) (string, error) {

@@ -39,9 +39,11 @@ const (
 )
 
 var (
-	errDisconnected = errors.New("not connected")
-	errSilence      = errors.New("no answer")
-	errNoStream     = errors.New("no stream takes the samples: start a program that may make " + schema.StreamUsage + ", or wait for the cluster's leader")
+	errDisconnected  = errors.New("not connected")
+	errSilence       = errors.New("no answer")
+	errNoStream      = errors.New("no stream takes the samples")
+	errStreamAway    = errors.New("the stream that confirmed earlier ticks is out of reach; if JetStream was turned off on purpose, restart the publisher")
+	errNotOursToMake = errors.New("this user may not look for " + schema.StreamUsage + ": if it is missing, start a consumer that may make it, whose log says if it cannot")
 )
 
 // mode is how a connection's server confirms.
@@ -53,7 +55,8 @@ const (
 	batched
 	// oneByOne is for a stream that someone made without batches.
 	oneByOne
-	// live has no JetStream to confirm anything, so a tick is sent when the server has read it.
+	// live has no JetStream to confirm anything, so a tick is sent when the server has read it. A leaf node
+	// without JetStream looks the same, so the heartbeat still asks for an answer, and a stream's ends this mode.
 	live
 )
 
@@ -65,6 +68,7 @@ type courier struct {
 	inbox      string
 	replies    *nats.Subscription
 	mode       mode
+	unready    error // why the streams could not be found or made
 	reconnects uint64
 	saidLive   sync.Once
 	name       string // unique among publishers, as a batch's must be
@@ -73,19 +77,20 @@ type courier struct {
 	timer      *time.Timer
 	patience   time.Duration
 
-	mu       sync.Mutex // the replies come on their own goroutine
-	attempt  string     // how their subjects begin
-	expected int
-	stored   int
-	heard    bool
-	outcome  chan error
+	mu         sync.Mutex // the replies come on their own goroutine
+	attempt    string     // how their subjects begin
+	expected   int
+	confirmers confirmers
+	heard      bool
+	outcome    chan error
 }
 
 func newCourier(conn *nats.Conn, streams bus.Streams) *courier {
 	name := rand.Text()[:10]
 	prefix, _, _ := strings.Cut(conn.NewInbox(), ".")
 	return &courier{
-		conn: conn, streams: streams, name: name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
+		conn: conn, streams: streams.ForPublisher(), confirmers: confirmers{only: bus.Domain(conn)},
+		name: name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
 		patience: ackPatience, status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
 	}
 }
@@ -111,6 +116,10 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 		}
 	}
 	reconnects := c.conn.Stats().Reconnects
+	if c.mode == live && c.hasMetStream() {
+		slog.Info("a stream beyond the server confirms the samples, so each tick is now kept until it does")
+		c.mode = batched
+	}
 	if c.mode != unknown && reconnects == c.reconnects {
 		return nil
 	}
@@ -118,14 +127,31 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 		c.patience = ackPatience
 	}
 	c.mode, c.reconnects = batched, reconnects
-	// Any other error leaves the streams to a program with more rights, and the broker's answers decide.
-	if errors.Is(c.streams.Ensure(ctx, c.conn), bus.ErrNoJetStream) {
-		c.mode = live
+	c.unready = c.streams.Ensure(ctx, c.conn)
+	switch {
+	case errors.Is(c.unready, bus.ErrNoRoom):
+		c.mode = unknown
+		return c.unready
+	case errors.Is(c.unready, bus.ErrNoJetStream) && c.hasMetStream():
+		// The hub is away, or the server's disk is full. Sending live would lose what waiting does not.
+		c.unready = errStreamAway
+	case errors.Is(c.unready, bus.ErrNoJetStream):
+		c.mode, c.unready = live, nil
 		c.saidLive.Do(func() {
-			slog.Warn("the server has no JetStream, so samples reach only the consumers that are connected when they are sent")
+			slog.Warn("the server has no JetStream, so samples reach only the consumers that are connected when they are sent; for a leaf node, give --js-domain")
 		})
+	case errors.Is(c.unready, bus.ErrNotAllowed):
+		c.unready = errNotOursToMake
 	}
+	// Any other error leaves the streams to another program, and the broker's answers decide.
 	return nil
+}
+
+// hasMetStream reports whether a stream has ever confirmed a message of this publisher.
+func (c *courier) hasMetStream() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.confirmers.streams) > 0
 }
 
 // deliver returns nil once the broker has all of a tick.
@@ -145,6 +171,7 @@ func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration
 	switch {
 	case err == nil:
 		c.patience = max(ackPatience, c.patience-c.patience/16)
+		return nil
 	case !c.conn.IsConnected():
 		return errDisconnected
 	case errors.As(err, &refusal) && refusal.ErrorCode == errCodeBatchDisabled && c.mode == batched:
@@ -155,7 +182,7 @@ func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration
 	default:
 		c.mode = unknown // the stream may have been deleted
 	}
-	return err
+	return errors.Join(err, c.unready)
 }
 
 func (c *courier) expect(messages int) {
@@ -163,7 +190,8 @@ func (c *courier) expect(messages int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.attempt = c.inbox + "." + c.name[4:] + c.name[:4] + strconv.FormatUint(c.attempts, 36) + "_"
-	c.expected, c.stored, c.heard = messages, 0, false
+	c.expected, c.heard = messages, false
+	c.confirmers.startTick()
 	for len(c.outcome) > 0 {
 		<-c.outcome //nolint:errcheck // it is an earlier attempt's
 	}
@@ -188,7 +216,7 @@ func (c *courier) publish(t *tick, age func() time.Duration) error {
 }
 
 func (c *courier) replyTo(place, last int) []byte {
-	if c.mode == live {
+	if c.mode == live && place < last {
 		return nil
 	}
 	c.reply = append(c.reply[:0], c.attempt...)
@@ -221,11 +249,11 @@ func (c *courier) await(ctx context.Context) error {
 		case <-c.timer.C:
 		}
 		c.mu.Lock()
-		heard := c.heard
+		heard, missing := c.heard, c.confirmers.missing(c.expected)
 		c.heard = false
 		c.mu.Unlock()
 		if !heard {
-			return errors.Join(fmt.Errorf("%w in %v", errSilence, c.patience), c.conn.LastError())
+			return errors.Join(fmt.Errorf("%w in %v", errSilence, c.patience), missing, c.conn.LastError())
 		}
 	}
 }
@@ -233,40 +261,49 @@ func (c *courier) await(ctx context.Context) error {
 func (c *courier) replied(m *nats.Msg) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	// Even an answer that comes too late shows that its stream takes the samples.
+	var from *confirmer
+	if has(m, `"stream"`) && !has(m, `"error"`) {
+		from = c.confirmers.of(m.Data)
+	}
 	if c.expected == 0 || !strings.HasPrefix(m.Subject, c.attempt) {
 		return
 	}
 	c.heard = true
-	if done, err := c.count(m); done || err != nil {
+	err := c.count(m, from)
+	if err != nil || c.confirmers.haveAll(c.expected) {
 		c.expected = 0
 		c.outcome <- err
 	}
 }
 
-// count takes one reply, and reports whether the whole tick is stored.
-func (c *courier) count(m *nats.Msg) (done bool, err error) {
-	has := func(text string) bool { return bytes.Contains(m.Data, []byte(text)) }
-	switch {
-	case m.Header.Get("Status") == "503":
-		return false, errNoStream
-	case has(`"error"`) || has(`"count"`):
-		var ack struct {
-			Error *jetstream.APIError
-			Count int
-		}
-		if json.Unmarshal(m.Data, &ack) != nil {
-			return false, nil
-		}
-		if ack.Error != nil {
-			return false, ack.Error
-		}
-		if ack.Count != c.expected {
-			return false, fmt.Errorf("%d of %d messages were stored", ack.Count, c.expected)
-		}
-		return true, nil
-	case has(`"stream"`):
-		c.stored++
+func has(m *nats.Msg, text string) bool { return bytes.Contains(m.Data, []byte(text)) }
+
+// count takes one reply. If it is an acknowledgement that counts, from is its stream.
+func (c *courier) count(m *nats.Msg, from *confirmer) error {
+	if m.Header.Get("Status") == "503" {
+		return errNoStream
 	}
-	// What is left is flow control, or a subscriber that answers what it reads.
-	return c.stored == c.expected, nil
+	if !has(m, `"error"`) && !has(m, `"count"`) {
+		if from != nil {
+			from.stored++
+		}
+		// What is left is flow control, or a subscriber that answers what it reads.
+		return nil
+	}
+	var ack struct {
+		Error *jetstream.APIError
+		Count int
+	}
+	switch {
+	case json.Unmarshal(m.Data, &ack) != nil:
+	case ack.Error != nil:
+		return ack.Error // a refusal names no domain, so any stream's counts
+	case from == nil:
+	case ack.Count != c.expected:
+		return fmt.Errorf("%d of %d messages were stored", ack.Count, c.expected)
+	default:
+		from.stored = ack.Count
+	}
+	return nil
 }

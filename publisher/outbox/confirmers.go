@@ -1,0 +1,77 @@
+package outbox
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"slices"
+)
+
+// confirmers are the streams that must have a tick, each known by its JetStream domain.
+//
+// Behind a leaf node, several streams can take the same samples. With --js-domain only the named one counts.
+// Without it nothing tells which is the fleet's, so a tick needs every one that has ever answered.
+type confirmers struct {
+	only    string // the --js-domain
+	streams []confirmer
+}
+
+type confirmer struct {
+	domain string
+	stored int // messages of the tick that is being sent
+}
+
+// domainOf reads the domain of an acknowledgement without allocating. It is empty if the server has none.
+func domainOf(ack []byte) []byte {
+	_, rest, _ := bytes.Cut(ack, []byte(`"domain":"`))
+	domain, _, _ := bytes.Cut(rest, []byte(`"`))
+	return domain
+}
+
+// of returns the stream that sent an acknowledgement, or nil if its word does not count.
+func (c *confirmers) of(ack []byte) *confirmer {
+	domain := domainOf(ack)
+	if c.only != "" && string(domain) != c.only {
+		return nil
+	}
+	for i := range c.streams {
+		if c.streams[i].domain == string(domain) {
+			return &c.streams[i]
+		}
+	}
+	if len(c.streams) == 1 && c.streams[0].domain == "" {
+		// Its server has been given a domain. If this is another stream instead, the first is added again when it answers.
+		c.streams[0] = confirmer{domain: string(domain)}
+		return &c.streams[0]
+	}
+	if len(c.streams) > 0 {
+		slog.Warn("streams of two JetStream domains take the samples, so each tick waits for both: name the fleet's with --js-domain",
+			"one", c.streams[0].domain, "other", string(domain))
+	}
+	c.streams = append(c.streams, confirmer{domain: string(domain)})
+	return &c.streams[len(c.streams)-1]
+}
+
+func (c *confirmers) startTick() {
+	for i := range c.streams {
+		c.streams[i].stored = 0
+	}
+}
+
+// haveAll reports whether every stream has so many messages.
+func (c *confirmers) haveAll(messages int) bool {
+	return len(c.streams) > 0 && !slices.ContainsFunc(c.streams, func(s confirmer) bool { return s.stored < messages })
+}
+
+// missing says which domain has not confirmed, where there is more than one to think of.
+func (c *confirmers) missing(messages int) error {
+	if c.only != "" {
+		return fmt.Errorf("the JetStream domain %q of --js-domain has not confirmed", c.only)
+	}
+	for _, s := range c.streams {
+		if len(c.streams) > 1 && s.stored < messages {
+			return fmt.Errorf("the JetStream domain %q has not confirmed: if it is not the fleet's, name the one that is with --js-domain", s.domain)
+		}
+	}
+	return nil
+}
