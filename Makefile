@@ -6,7 +6,7 @@ export LAB_BIN := $(CURDIR)/bin
 # The packages whose tests depend on the kernel's cgroup version.
 V2_PACKAGES := internal/lab publisher publisher/cgroup internal/e2e
 
-.PHONY: chaos run build test test-v2 lint bench dist image image-files test-dist clean
+.PHONY: chaos run build test test-v2 test-upgrade lint bench dist image image-files test-dist clean
 
 run: build
 	@exec bin/usagebus up $(ARGS)
@@ -23,6 +23,22 @@ test-v2: build
 	go test -c -o bin/v2/ $(addprefix ./,$(V2_PACKAGES))
 	internal/lab/v2-host env CI=true LAB_BIN='$(LAB_BIN)' sh -ec \
 		'for package in $(V2_PACKAGES); do echo $$package; (cd $$package; "$$LAB_BIN/v2/$${package##*/}.test" -test.short $(ARGS)); done'
+
+# The last release, from which today's programs must go on.
+RELEASE := cd38683
+test-upgrade: build
+	@if git cat-file -e '$(RELEASE)^{commit}'; then \
+		$(MAKE) bin/$(RELEASE)/bin/usagebus && \
+		go test -count=1 -run=Live $(ARGS) ./internal/upgrade -release='$(LAB_BIN)/$(RELEASE)'; \
+	else \
+		echo 'Skipped: this checkout lacks the commit $(RELEASE), as a source archive or a shallow clone does.'; \
+	fi
+
+bin/$(RELEASE)/bin/usagebus:
+	rm -rf bin/$(RELEASE) && mkdir -p bin/$(RELEASE)
+	git archive $(RELEASE) | tar -x -C bin/$(RELEASE)
+	go build -C bin/$(RELEASE) -buildvcs=false -o unfinished/ ./cmd/...
+	mv bin/$(RELEASE)/unfinished bin/$(RELEASE)/bin
 
 SEED ?= 1
 FAULTS ?= 200

@@ -54,7 +54,9 @@ type site struct {
 	node                  *lab.FakeNode
 	webhook, alertmanager *receiver
 	listen, health        string
-	running               map[service]*lab.Process
+	// remote, if set, has the flags that put the publisher on another machine.
+	remote  []string
+	running map[service]*lab.Process
 }
 
 func newSite(t *testing.T, dir string) *site {
@@ -85,6 +87,9 @@ func (s *site) command(name service) (program string, args []string) {
 		program, args = "usagebus", append([]string{"broker"}, brokerFlags...)
 	case publisher:
 		args = nodeFlags
+		if s.remote != nil {
+			return program, append(args, s.remote...)
+		}
 	case shares:
 		args = []string{"--out", s.path("shares.log"), "--interval", interval.String()}
 	case alerts:

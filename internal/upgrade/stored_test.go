@@ -65,7 +65,7 @@ func TestAStoredFolderGoesOn(t *testing.T) {
 		stored.node.SetBootID("third")
 		s := &story{site: stored.site, truth: stored.truth}
 		s.start(today, layouts[stored.Layout]...)
-		s.finish(layouts[stored.Layout])
+		s.finish(today, layouts[stored.Layout])
 	})
 }
 

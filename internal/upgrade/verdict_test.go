@@ -21,13 +21,13 @@ var (
 	laterRules = []string{"Pending", "Avg", "Min", "Max", "Stddev", "Quantile", "Increase", "Rate", "Count"}
 )
 
-// finish lets today's programs catch up, stops them, and holds what they made against the truth.
-func (s *story) finish(layout []service) {
+// finish lets the hub's programs catch up, stops them, and holds what they made against the truth.
+func (s *story) finish(hub programs, layout []service) {
 	s.awaitLog()
 	s.container("", "last", "last")
 	s.awaitChanges(schema.Firing, "Last")
 	var published []change
-	stream := must(must(jetstream.New(s.connect(today))).Stream(s.t.Context(), schema.StreamAlerts))
+	stream := must(must(jetstream.New(s.connect(hub))).Stream(s.t.Context(), schema.StreamAlerts))
 	lab.Poll(s.t, "the last alert on NATS", func() bool {
 		published = s.publishedChanges(stream)
 		return !timeOf(published, "Last", schema.Firing).IsZero()
@@ -35,7 +35,7 @@ func (s *story) finish(layout []service) {
 	s.awaitText("shares.log", "#last#")
 	s.end(syscall.SIGTERM, layout...)
 
-	s.expectTotals()
+	s.expectTotals(hub)
 	written := s.writtenChanges()
 	s.expectOnce("the file", written, slices.Concat(toldRules, laterRules))
 	s.expectOnce("NATS", published, toldRules)
@@ -55,8 +55,8 @@ func (s *story) finish(layout []service) {
 	}
 }
 
-func (s *story) expectTotals() {
-	bill := lab.ReadBill(s.t, today(s.t, "usagebus"), s.path("usage"), "tenant")
+func (s *story) expectTotals(hub programs) {
+	bill := lab.ReadBill(s.t, hub(s.t, "usagebus"), s.path("usage"), "tenant")
 	maps.DeleteFunc(bill.CPU, func(_ string, used time.Duration) bool { return used == 0 })
 	if !maps.Equal(bill.CPU, s.CPU) {
 		s.t.Errorf("the report has %v, and the truth is %v", bill.CPU, s.CPU)
