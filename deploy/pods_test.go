@@ -100,7 +100,7 @@ func TestManifestsUnderDocker(t *testing.T) {
 	const network = "--network=container:pause"
 	startPod(t, "kubernetes/hub.yaml", map[string]string{"tls": tls, "data": hubData}, network, "--env=USAGEBUS_HTTP_TOKEN="+token)
 	awaitLog(t, "broker", "the broker is ready")
-	url := regexp.MustCompile(`NATS_URL=tls://\S+@` + service + `:4222`).FindString(docker(t, "exec", "broker", "usagebus", "env", "--remote"))
+	url := regexp.MustCompile(`NATS_URL=tls://node:\S+@` + service + `:4222`).FindString(docker(t, "exec", "broker", "usagebus", "env", "--remote", "--role=node"))
 	authority := lab.Tree(t, lab.Files{"ca.crt": read(t, filepath.Join(tls, "tls.crt"))})
 	startPod(t, "kubernetes/publisher.yaml", map[string]string{"authority": authority, "data": t.TempDir()}, network, "--env="+url)
 

@@ -61,6 +61,9 @@ func (c *upCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := c.awaitFolder(ctx); err != nil {
+		return err
+	}
 	daemon.KeepHeapSmall()
 	dataDir := c.Daemon.Bus.DataDir
 	checkBroker := func() error { return nil }

@@ -49,6 +49,7 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - &data { name: data, mountPath: /var/lib/usagebus }
+            # With no subPath, a renewed certificate reaches the running broker.
             - { name: tls, mountPath: /etc/usagebus, readOnly: true }
         - name: shares
           image: usagebus

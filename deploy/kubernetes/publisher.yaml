@@ -32,6 +32,7 @@ spec:
           env:
             - name: USAGEBUS_NODE
               valueFrom: { fieldRef: { fieldPath: spec.nodeName } }
+          # It holds the node role's credential, which can only publish: usagebus env --remote --role node
           envFrom:
             - secretRef: { name: usagebus-nats }
           ports: [{ name: health, containerPort: 9471 }]

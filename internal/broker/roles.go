@@ -28,8 +28,6 @@ const (
 	Processor Role = "processor"
 
 	oneNodePrefix = "node-"
-	// statusSubjects are where consumers say how they are doing.
-	statusSubjects = "usage.v1.consumer.>"
 )
 
 // OneNode returns the role that publishes samples as the named node alone. Its escapes
@@ -54,7 +52,7 @@ func (r Role) password(secret string) string {
 
 // permissions returns nil for a role that does not exist. A publisher names its connection after its node.
 func (r Role) permissions(connectionName string) *server.Permissions {
-	read := []string{statusSubjects, "$JS.API.INFO"}
+	read := []string{schema.StatusSubjects, "$JS.API.INFO"}
 	process := []string{schema.ShareSubjects, schema.AlertSubjects}
 	for _, stream := range []string{schema.StreamUsage, schema.StreamAlerts} {
 		read = append(read,

@@ -150,7 +150,7 @@ func TestBrokerAndUpStartOnAFullDisk(t *testing.T) {
 			for _, first := range []bool{true, false} {
 				free, health := fillDisk(t, s, first), lab.FreeAddress(t)
 				program := s.start("usagebus", append(args, "--listen=127.0.0.1:0", "--health", health)...)
-				awaitHealthz(t, health, http.StatusServiceUnavailable, "the broker stores nothing: the disk")
+				awaitHealthz(t, health, http.StatusServiceUnavailable, "the disk of "+s.dataDir)
 				free()
 				js := s.jetStream(t)
 				lab.Eventually(t, "a message to be stored", func() bool { return tryStoring(js, nil) != 0 })

@@ -30,22 +30,41 @@ type Monitor struct {
 // Start serves the daemon's health, and feeds systemd's watchdog, until the context ends.
 func (f Flags) Start(ctx context.Context) (*Monitor, error) {
 	m := new(Monitor)
-	if f.Health != "" {
-		listener, err := net.Listen("tcp", f.Health)
-		if err != nil {
-			return nil, fmt.Errorf("--health: %w", err)
-		}
-		routes := http.NewServeMux()
-		routes.HandleFunc("GET /metrics", m.serveMetrics)
-		routes.HandleFunc("GET /healthz", m.serveHealth)
-		server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
-		go func() { _ = server.Serve(listener) }()
-		context.AfterFunc(ctx, func() { _ = server.Close() })
+	stop, err := f.serve(m)
+	if err != nil {
+		return nil, err
 	}
+	context.AfterFunc(ctx, stop)
 	if every, _ := daemon.SdWatchdogEnabled(false); every > 0 {
 		go m.feedWatchdog(ctx, every/3)
 	}
 	return m, nil
+}
+
+// ServeFailure serves the reason why a daemon cannot start yet. The address is free again when stop returns.
+func (f Flags) ServeFailure(reason error) (stop func(), err error) {
+	m := new(Monitor)
+	m.Check(func() error { return reason })
+	return f.serve(m)
+}
+
+func (f Flags) serve(m *Monitor) (stop func(), err error) {
+	if f.Health == "" {
+		return func() {}, nil
+	}
+	listener, err := net.Listen("tcp", f.Health)
+	if err != nil {
+		return nil, fmt.Errorf("--health: %w", err)
+	}
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /metrics", m.serveMetrics)
+	routes.HandleFunc("GET /healthz", m.serveHealth)
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	go func() { _ = server.Serve(listener) }()
+	return func() {
+		_ = server.Close()
+		_ = listener.Close() // the server may not have taken it over yet
+	}, nil
 }
 
 // Ready tells systemd that the daemon has started.
