@@ -62,8 +62,9 @@ func TestContainerFoundLaterStartedWithItsOldestProcess(t *testing.T) {
 		return under(fmt.Sprint("proc/", pid), "stat", fmt.Sprintf(
 			"%d (a b) S 1 1 1 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 %d 0 0 0 0 0 0 0 0 0 0 0 0 0 0 0 17 0 0 0 0 0 0 0 0 0 0 0 0 0 0", pid, jiffies))
 	}
-	got := captured(t, in(dockerA, "cgroup.procs", "7"), in(dockerA+"/below", "cgroup.procs", "9"), stat(7, 500), stat(9, 300)).tick().at(dockerA)
-	if got.StartUptimeUS != 3*second {
+	r := captured(t, in(dockerA, "cgroup.procs", "7"), in(dockerA+"/below", "cgroup.procs", "9"), stat(7, 500), stat(9, 300))
+	r.tick() // a new folder's first tick is a baseline, with no starts
+	if got := r.tick().at(dockerA); got.StartUptimeUS != 3*second {
 		t.Errorf("start_uptime_us is %d", got.StartUptimeUS)
 	}
 }

@@ -181,12 +181,13 @@ func (r *rig) move(from, to string) {
 	}
 }
 
-// kill ends the run and leaves its state as kill -9 would.
+// kill ends the run and leaves its state as kill -9 would: the very files, since a copy is not trusted.
 func (r *rig) kill() {
-	copied := r.t.TempDir()
-	if err := os.CopyFS(copied, os.DirFS(r.state)); err != nil {
+	r.t.Helper()
+	left := filepath.Join(r.t.TempDir(), "state")
+	if err := os.Rename(r.state, left); err != nil {
 		r.t.Fatal(err)
 	}
 	r.stop()
-	r.state = copied
+	r.state = left
 }

@@ -6,11 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"path/filepath"
-	"sync/atomic"
 	"time"
 
 	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/publisher/folder"
 	"github.com/usagebus/usagebus/publisher/outbox"
 )
@@ -48,7 +46,7 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 	})
 	sampler.seq = box.SkippedSeq()
 	var ticks tickCounts
-	monitor(d.Monitor, &ticks, sampler, box)
+	monitor(d.Monitor, d.Dir, &ticks, sampler, box)
 	beat := d.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
 
 	var previous time.Time
@@ -71,21 +69,4 @@ func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
 		slog.Warn("cannot save the collectors' state", "error", err)
 	}
 	return nil
-}
-
-type tickCounts struct{ count, missed, lastTook atomic.Int64 }
-
-func monitor(m *health.Monitor, ticks *tickCounts, sampler *Sampler, box *outbox.Outbox) {
-	m.Counter("publisher_ticks_total", "Ticks taken.", func() float64 { return float64(ticks.count.Load()) })
-	m.Counter("publisher_ticks_missed_total", "Ticks not taken in time.", func() float64 { return float64(ticks.missed.Load()) })
-	m.Gauge("publisher_tick_duration_seconds", "Time to read and encode the last tick.", func() float64 { return time.Duration(ticks.lastTook.Load()).Seconds() })
-	m.Counter("publisher_read_errors_total", "Files that could not be read or parsed.", func() float64 { return float64(sampler.faults.Count()) })
-	m.Counter("outbox_ticks_confirmed_total", "Ticks that the broker has confirmed.", func() float64 { return float64(box.Stats().Confirmed) })
-	m.Counter("outbox_retries_total", "Attempts that the broker refused or left unanswered.", func() float64 { return float64(box.Stats().Retries) })
-	m.Counter("outbox_ticks_thinned_total", "Ticks merged into the next to make room.", func() float64 { return float64(box.Stats().Thinned) })
-	m.Counter("outbox_ticks_lost_total", "Ticks lost with their events, to damage or for lack of room.", func() float64 { return float64(box.Stats().Lost) })
-	m.Counter("outbox_disk_errors_total", "Failed writes to the outbox.", func() float64 { return float64(box.Stats().DiskErrors) })
-	m.Gauge("outbox_ticks", "Ticks that wait in the outbox.", func() float64 { return float64(box.Stats().StoredTicks) })
-	m.Gauge("outbox_bytes", "Size of the outbox.", func() float64 { return float64(box.Stats().StoredBytes) })
-	m.Check(box.Trouble)
 }

@@ -5,10 +5,13 @@ package publisher
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"iter"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"github.com/usagebus/usagebus/publisher/bootfile"
 	"github.com/usagebus/usagebus/publisher/cgroup"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/node"
@@ -27,8 +30,10 @@ type Sampler struct {
 	snapshot   snapshot.Snapshot
 	stamp      schema.Stamp
 	bootID     string
+	epoch      bootfile.Epoch
 	formerNode string
 	seq        int64
+	trouble    atomic.Pointer[error] // of the last tick
 }
 
 // NewSampler starts the collectors. They keep what must outlast a restart in
@@ -43,13 +48,15 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	}
 	s := &Sampler{config: config, identity: resolver, stamp: schema.Stamp{Node: config.Node, Run: rand.Text()[:12]}}
 	s.bootID = node.BootID(config.Rootfs)
-	trees, err := proctree.New(config.Trees, config.Rootfs, stateDir, s.bootID, &s.faults)
+	// To the collectors, a new epoch is as a new boot: their files are void, and their incarnations new.
+	s.epoch = bootfile.Resume(stateDir, s.bootID, cgroup.LedgerFile, proctree.TreesFile)
+	trees, err := proctree.New(config.Trees, config.Rootfs, stateDir, s.epoch.ID, &s.faults)
 	if err != nil {
 		return nil, err
 	}
 	cgroups := cgroup.New(cgroup.Config{
 		Rootfs: config.Rootfs, Interval: config.Interval, MaxStale: config.MaxStale, StateDir: stateDir,
-		BootID: s.bootID, Identity: resolver, Faults: &s.faults,
+		BootID: s.epoch.ID, Identity: resolver, Faults: &s.faults,
 	})
 	s.collectors = []snapshot.Collector{node.New(config.Rootfs, &s.faults), trees, cgroups}
 	s.keepers = []snapshot.Keeper{trees, cgroups}
@@ -64,6 +71,7 @@ func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
 	for _, collector := range s.collectors {
 		collector.Collect(found)
 	}
+	s.noteTrouble()
 	found.Containers = slices.DeleteFunc(found.Containers, func(c *snapshot.Sample) bool { return !s.identity.Wanted(&c.Workload) })
 	found.Events = slices.DeleteFunc(found.Events, func(e schema.Message) bool { return e.ID != "" && !s.identity.Wanted(&e.Workload) })
 
@@ -83,7 +91,53 @@ func (s *Sampler) Tick(at time.Time) iter.Seq[*schema.Message] {
 	heartbeat.Stopping = found.IsLast
 	heartbeat.Messages = int64(len(found.Events) + len(found.Containers) + 1)
 	heartbeat.Values.Set(schema.Containers, float64(len(found.Containers)))
+	if found.PreviousUptimeUS == 0 {
+		s.epoch.Begun()
+		s.markBaselines()
+	}
 	return s.messages
+}
+
+// markBaselines leaves the start out of a series' first messages if its past is unknown.
+// Consumers charge a new series from zero if it seems to have started since the last tick.
+func (s *Sampler) markBaselines() {
+	found := &s.snapshot
+	for i, container := range found.Containers {
+		if s.epoch.PastIsUnknown || container.PastIsUnknown {
+			baseline := *container // the collector keeps its own
+			baseline.StartUptimeUS = 0
+			found.Containers[i] = &baseline
+		}
+	}
+	if s.epoch.PastIsUnknown {
+		for i := range found.Events {
+			found.Events[i].StartUptimeUS = 0
+		}
+	}
+}
+
+// noteTrouble keeps what is wrong with the tick that has just been collected.
+func (s *Sampler) noteTrouble() {
+	var trouble error
+	if len(s.snapshot.Containers) == 0 && !s.snapshot.Node.Values.Has(schema.CPUUsageUS) {
+		trouble = fmt.Errorf("nothing is sampled: neither the node's CPU time nor any workload can be read under --rootfs %s", s.config.Rootfs)
+	}
+	for _, keeper := range s.keepers {
+		trouble = errors.Join(trouble, keeper.Keep())
+	}
+	if trouble == nil {
+		s.trouble.Store(nil)
+		return
+	}
+	s.trouble.Store(new(trouble))
+}
+
+// Trouble says why the last tick read or saved nothing, or returns nil. Any goroutine may call it.
+func (s *Sampler) Trouble() error {
+	if trouble := s.trouble.Load(); trouble != nil {
+		return *trouble
+	}
+	return nil
 }
 
 // LastTick is [Sampler.Tick] for a clean stop. It reads everything afresh, and its heartbeat says that it is the last.

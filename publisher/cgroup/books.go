@@ -19,15 +19,19 @@ var (
 	}
 )
 
+// joinUS is how long before the last tick of a run a workload may have started, for
+// consumers to charge it from zero when the next run finds it.
+const joinUS = 2e6
+
 // books turn a cgroup's counters into a series' own, which start with its
-// incarnation, leave out its inners, and never fall. What is exported is saved.
+// incarnation, leave out its inners, and never fall. What is exported is in the ledger.
 type books struct {
 	// Generation counts the incarnations that this one cgroup has had.
-	Generation int `msgpack:"generation"`
+	Generation int
 	// SharesNetwork says that another workload has the counters of its network namespace.
-	SharesNetwork bool `msgpack:"shares_network,omitempty"`
+	SharesNetwork bool
 	// Adjustments is nil for most workloads, whose counters are the kernel's.
-	Adjustments *adjustments `msgpack:"adjustments"`
+	Adjustments *adjustments
 
 	opened bool // it starts from a baseline in a cgroup that was empty
 	// kernel is each counter as last read.
@@ -36,18 +40,18 @@ type books struct {
 
 type adjustments struct {
 	// A series' counter is the kernel's, plus Added, less Removed, less its Inners'.
-	Added   schema.Values     `msgpack:"added"`
-	Removed schema.Values     `msgpack:"removed"`
-	Inners  map[string]*inner `msgpack:"inners"`
+	Added   schema.Values
+	Removed schema.Values
+	Inners  map[string]*inner
 	// Highest is each counter as last published, at SettledUS.
-	Highest   schema.Values `msgpack:"highest"`
-	SettledUS int64         `msgpack:"settled_us"`
+	Highest   schema.Values
+	SettledUS int64
 }
 
 // inner is what has been taken out for the series with some id.
 type inner struct {
-	Incarnation int64         `msgpack:"incarnation"`
-	Counters    schema.Values `msgpack:"counters"`
+	Incarnation int64
+	Counters    schema.Values
 	seenUS      int64
 }
 
@@ -83,12 +87,13 @@ func (b *books) countFrom(f schema.Field, baseline float64) {
 	}
 }
 
-// takeOut records an inner's counters, and reports whether they are its first.
+// takeOut records an inner's counters, and reports whether the ledger must be saved before they are sent.
 // previousUS is the run's last tick, if it had one.
-func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (isNew bool) {
+func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (hasMoved bool) {
 	a := b.adjust()
 	entry := a.Inners[sample.ID]
-	if isNew = entry == nil || entry.Incarnation != sample.Incarnation; isNew {
+	isNew := entry == nil || entry.Incarnation != sample.Incarnation
+	if isNew {
 		if entry != nil {
 			a.depart(entry)
 		}
@@ -98,19 +103,23 @@ func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (isNew
 		entry = &inner{Incarnation: sample.Incarnation}
 		a.Inners[sample.ID] = entry
 		// One that is found late has been counted in the outer so far, and consumers take its first reading as a baseline.
-		if previousUS = max(previousUS, a.SettledUS); previousUS != 0 && sample.StartUptimeUS <= previousUS {
+		if previousUS == 0 {
+			previousUS = a.SettledUS - joinUS
+		}
+		if previousUS > 0 && sample.StartUptimeUS <= previousUS {
 			for _, f := range splitCounters {
 				a.Added.Add(f, sample.Values.OrZero(f))
 			}
 		}
 	}
 	entry.seenUS = nowUS
+	before := entry.Counters
 	for _, f := range splitCounters {
 		if sample.Values.Has(f) {
 			entry.Counters.Copy(f, &sample.Values)
 		}
 	}
-	return isNew
+	return isNew || entry.Counters != before
 }
 
 // depart keeps an inner out for good: the kernel's counter of the outer keeps it in.

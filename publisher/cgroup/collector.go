@@ -123,7 +123,7 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 
 	c.tickUS = s.UptimeUS
 	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
-	c.config.Faults.Report("the ledger", c.config.StateDir, c.ledger.save(c.workloads, s.UptimeUS))
+	c.config.Faults.Report("the ledger", c.config.StateDir, c.saveLedger(s))
 }
 
 func (c *Collector) dropRemoved() {

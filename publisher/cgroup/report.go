@@ -78,8 +78,8 @@ func (g *group) descend(path string) *group {
 }
 
 func (c *Collector) takeOut(outer *workload, inner *snapshot.Sample, hasEnded bool, s *snapshot.Snapshot) {
-	isNew := outer.books.takeOut(inner, s.UptimeUS, c.tickUS)
-	c.ledger.Dirty = c.ledger.Dirty || isNew || hasEnded
+	hasMoved := outer.books.takeOut(inner, s.UptimeUS, c.tickUS)
+	c.ledger.Dirty = c.ledger.Dirty || hasMoved || hasEnded
 }
 
 // settle brings a workload's sample up to date.

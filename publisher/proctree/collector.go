@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/usagebus/usagebus/internal/announce"
-	"github.com/usagebus/usagebus/publisher/bootfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -30,7 +29,7 @@ type Collector struct {
 	proc     procDir
 	pidFiles pidFiles
 	folder   folder
-	file     bootfile.File[savedTree]
+	file     treesFile
 
 	trees    []*tree
 	roots    map[processID]*tree // ended trees too, while their root exists

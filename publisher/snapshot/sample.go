@@ -10,6 +10,8 @@ import (
 // from tick to tick, and makes a new one for a new incarnation.
 type Sample struct {
 	schema.Message
+	// PastIsUnknown marks a series whose usage so far may have been published under another incarnation.
+	PastIsUnknown bool
 
 	cpuUS, cpuAtUS float64 // the CPU counter as last seen, and the uptime then
 }

@@ -20,6 +20,8 @@ type Keeper interface {
 	Collector
 	// PrepareLast has the next tick skip no read and put off no event, as none will follow it.
 	PrepareLast()
+	// Keep is called after each tick. It returns nil if a run that follows would know what the tick publishes.
+	Keep() error
 }
 
 // Snapshot is one tick's findings.

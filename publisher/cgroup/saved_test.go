@@ -1,0 +1,11 @@
+package cgroup
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestShape(t *testing.T) {
+	storedtest.CheckShape(t, "ledger", LedgerFile.Format)
+}
