@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/width"
+
 	"github.com/usagebus/usagebus/internal/stars"
 	"github.com/usagebus/usagebus/internal/yamlfile"
 	"github.com/usagebus/usagebus/schema"
@@ -58,7 +60,9 @@ func (f Flag) Load() (*Map, error) {
 		return nil, f.errorf(v.Line, "the version is %q, and this program reads version 1", v.Text)
 	}
 	m := &Map{tenants: map[string]tenant{}, byValue: map[attribute]map[string][]int{}}
+	listed := map[string]string{} // by loose spelling
 	for _, id := range slices.Sorted(maps.Keys(doc.Tenants)) {
+		listed[looseSpelling(id)] = id
 		if m.tenants[id], err = f.tenant(id, doc.Tenants[id]); err != nil {
 			return nil, err
 		}
@@ -68,9 +72,18 @@ func (f Flag) Load() (*Map, error) {
 		if err != nil {
 			return nil, err
 		}
+		_, isListed := m.tenants[r.tenant]
+		if similar := listed[looseSpelling(r.tenant)]; !isListed && similar != "" {
+			return nil, f.errorf(entry.Tenant.Line, "the tenant %q looks like a slip for %q: mend it, or list both under tenants", r.tenant, similar)
+		}
 		m.add(r)
 	}
 	return m, nil
+}
+
+// looseSpelling is the same for ids that differ only in letter case, in width, or in what is around them.
+func looseSpelling(id string) string {
+	return strings.ToLower(strings.Trim(width.Fold.String(id), " \t\u00a0.,;"))
 }
 
 func (f Flag) tenant(id string, entry tenantEntry) (tenant, error) {

@@ -162,6 +162,19 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
+func TestASlipInAListedTenantIsNamed(t *testing.T) {
+	for _, slip := range []string{"WEB", "web.", "ｗｅｂ", "web "} {
+		rules := fmt.Sprintf("\nrules: [{tenant: %q, match: {name: a}}]", slip)
+		_, err := load(t, "tenants: {web: {weight: 2}}"+rules)
+		if err == nil || !strings.Contains(err.Error(), `t.yaml:2: the tenant "`+slip+`" looks like a slip for "web"`) {
+			t.Errorf("%q: got %v", slip, err)
+		}
+		if _, err := load(t, fmt.Sprintf("tenants: {web: {}, %q: {}}", slip)+rules); err != nil {
+			t.Errorf("%q is refused although it is listed: %v", slip, err)
+		}
+	}
+}
+
 func TestAgreesWithAScanOfRegularExpressions(t *testing.T) {
 	glob, word := rapid.StringMatching(`[ab*]{1,3}`), rapid.StringMatching(`[ab]{1,3}`)
 	for seed := range 2000 {
