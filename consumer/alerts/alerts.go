@@ -15,6 +15,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/schema"
@@ -33,6 +34,8 @@ type Machine struct {
 	rules   *rules.Set
 	shares  *shares.Machine // nil unless a rule is about tenants
 	state   state
+	// savedBytes is the size of the last saved state.
+	savedBytes int
 
 	clock consumer.Clock
 	due   time.Time // no node needs a sweep before then
@@ -78,6 +81,9 @@ func (m *Machine) Name() string { return "alerts" }
 // Observe implements [consumer.Machine].
 func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 	m.clock, m.err = clock, nil
+	if renamed := m.state.Nodes[t.Formerly]; renamed != nil {
+		m.forget(renamed, clock.Now)
+	}
 	if n := m.state.Nodes[t.Heartbeat.Node]; n != nil && clock.Silent(n.Heard, n.Interval) {
 		m.followSilence(n) // something may have come due since the last sweep
 	}
@@ -87,9 +93,11 @@ func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 		m.state.Nodes[n.Name] = n
 	}
 	m.hear(n, t)
+	m.input.Partial = meter.IsPartial(t)
 	m.judgeNode(n, t)
 	m.judgeContainers(n, t)
 	m.judgeEvents(n, t)
+	m.input.Partial = false
 	if n.Untold && !t.Late {
 		m.catchUp(n)
 	}

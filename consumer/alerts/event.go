@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// keepNames is how long a name is remembered after its last event, if no window is wider.
-	keepNames = 10 * time.Minute
+	// minKeepNames is how long a name is remembered after its last event, if no window is wider.
+	minKeepNames = 10 * time.Minute
 	// maxNames bounds the names that a node remembers, apart from those with an alert.
 	maxNames = 2000
 	// tidyEvery spaces out the passes that only forget.
@@ -86,7 +86,7 @@ func (m *Machine) expireEvents(n *node, now time.Time, late bool) {
 		return
 	}
 	n.EventsDue = now.Add(tidyEvery)
-	keep := max(keepNames, 2*m.rules.Scopes[expression.Event].Windows.Widest())
+	keep := m.keepNames()
 	maps.DeleteFunc(n.Events, func(_ string, s *subject) bool { return len(s.Alerts) == 0 && now.Sub(s.Seen) > keep })
 	for s := range withAlerts(n.Events) {
 		for _, a := range slices.Clone(s.Alerts) {
@@ -97,6 +97,11 @@ func (m *Machine) expireEvents(n *node, now time.Time, late bool) {
 			}
 		}
 	}
+}
+
+// keepNames returns how long a name is remembered after its last event.
+func (m *Machine) keepNames() time.Duration {
+	return max(minKeepNames, 2*m.rules.Scopes[expression.Event].Windows.Widest())
 }
 
 func (n *node) forgetOldestNames() {

@@ -11,19 +11,19 @@ import (
 
 // node is a node's own subject, and those of its workloads.
 type node struct {
-	Name     string        `msgpack:"name"`
-	Heard    time.Time     `msgpack:"heard"`
-	Interval time.Duration `msgpack:"interval"`
+	Name     string
+	Heard    time.Time
+	Interval time.Duration
 	// Untold says that ticks from a backlog changed an alert, and no live one has followed.
-	Untold bool `msgpack:"untold,omitempty"`
+	Untold bool
 	// Judged is the last moment of its silence that the rules were given, or zero while it is heard.
-	Judged time.Time `msgpack:"judged,omitempty"`
+	Judged time.Time
 
-	Self       subject             `msgpack:"self"`
-	Containers map[string]*subject `msgpack:"containers"` // by id
-	Events     map[string]*subject `msgpack:"events"`     // by group and name
+	Self       subject
+	Containers map[string]*subject // by id
+	Events     map[string]*subject // by group and name
 	// EventsDue is a time before which nothing in Events expires.
-	EventsDue time.Time `msgpack:"events_due,omitempty"`
+	EventsDue time.Time
 
 	rejudge bool // the rules may have changed since Judged
 }
@@ -60,7 +60,8 @@ func (m *Machine) catchUp(n *node) {
 func (m *Machine) judgeNode(n *node, t *history.Tick) {
 	scope, in := &m.rules.Scopes[expression.Node], &m.input
 	in.Sample, in.Reading, in.Time, in.Span = t.Heartbeat, &t.Node, t.Time, t.Span
-	in.Silent, in.LagSeconds, in.MissedMessages = false, max(0, m.clock.Now.Sub(t.Time).Seconds()), float64(t.Missed)
+	in.Silent, in.LagSeconds = false, max(0, m.clock.Now.Sub(t.Time).Seconds())
+	in.MissedMessages, in.LostMessages = float64(t.Missed), float64(max(0, t.Missed-t.Heartbeat.ThinnedMessages))
 	scope.Windows.Observe(in, &n.Self.Memory)
 	for _, r := range scope.Rules {
 		if r.When.OfDelivery { // that a tick is late is news now

@@ -2,9 +2,11 @@ package alerts_test
 
 import (
 	"fmt"
+	"os"
 	"reflect"
 	"testing"
 
+	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
 	. "github.com/usagebus/usagebus/consumer/consumertest"
@@ -61,6 +63,35 @@ func TestARestartOrAReloadAtAnyMessageChangesNothing(t *testing.T) {
 	if len(fired) != 7 {
 		t.Errorf("only these rules were tried: %v", fired)
 	}
+}
+
+// The file is the machine's state as the first release saved it, with a window of every kind.
+func TestAStateOfVersion1IsRestoredWhole(t *testing.T) {
+	r := newRig(t, everyKind+`
+- {alert: Spread, when: 'stddev(mem_limit_ratio, "9s") > min(mem_limit_ratio, "9s") + max(mem_limit_ratio, "9s")'}
+- {alert: Busy, scope: node, when: 'increase(cpu_usage_us, "9s") > 1', for: 1h}`)
+	released, err := os.ReadFile("testdata/state.1.msgpack")
+	r.check(err)
+	r.check(r.machine.Restore(released))
+	again, err := r.machine.Save()
+	r.check(err)
+	if want, got := decoded(t, released), decoded(t, again); !reflect.DeepEqual(got, want) {
+		t.Errorf("restored and saved, it is\n%v\nwant\n%v", got, want)
+	}
+}
+
+// decoded makes two states comparable, whose maps were written in any order.
+func decoded(t *testing.T, data []byte) (saved struct {
+	Version int            `msgpack:"version"`
+	State   map[string]any `msgpack:"state"`
+}) {
+	if err := msgpack.Unmarshal(data, &saved); err != nil {
+		t.Fatal(err)
+	}
+	if shares, has := saved.State["shares"].([]byte); has {
+		saved.State["shares"] = decoded(t, shares)
+	}
+	return saved
 }
 
 func drawMessages(rt *rapid.T) (messages []schema.Message) {

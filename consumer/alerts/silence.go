@@ -1,7 +1,6 @@
 package alerts
 
 import (
-	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
@@ -20,19 +19,18 @@ const (
 func (m *Machine) sweep() {
 	now := m.clock.Now
 	m.due = now.Add(forgetAfter)
-	var silent []string
-	for name, n := range m.state.Nodes {
+	var silent []*node
+	for _, n := range m.state.Nodes {
 		if silentAt := m.clock.SilentAt(n.Heard, n.Interval); now.After(silentAt) {
-			silent = append(silent, name)
+			silent = append(silent, n)
 		} else if m.due = earliest(m.due, silentAt); !n.Judged.IsZero() {
 			// The fault may have been the broker's. What is firing stays until the node is heard.
 			n.Judged = time.Time{}
 			m.endWhere(&n.Self, now, false, func(a *alert) bool { return a.Firing == nil && a.rule.When.OfDelivery })
 		}
 	}
-	slices.Sort(silent)
-	for _, name := range silent {
-		m.followSilence(m.state.Nodes[name])
+	for _, n := range m.forgetExcess(silent) {
+		m.followSilence(n)
 	}
 	if soonest := now.Add(minSweep); m.due.Before(soonest) {
 		m.due = soonest
@@ -43,21 +41,22 @@ func (m *Machine) sweep() {
 func (m *Machine) followSilence(n *node) {
 	silentAt := m.clock.SilentAt(n.Heard, n.Interval)
 	staleAt, forgetAt := silentAt.Add(staleAfter), n.Heard.Add(history.MissedTicks*n.Interval+forgetAfter)
+	containersAt, eventsAt := m.workloadsOutdatedAt(n)
 	if n.rejudge && !n.Judged.Before(silentAt) {
 		m.judgeSilence(n, n.Judged, false)
 	}
 	for n.rejudge = false; ; {
 		next := silentAt
 		if !n.Judged.Before(silentAt) {
-			next = n.nextInSilence(staleAt, forgetAt)
+			next = n.nextInSilence(forgetAt, staleAt, containersAt, eventsAt)
 		}
 		if next.After(m.clock.Now) {
 			m.due = earliest(m.due, next)
 			return
 		}
-		if n.Judged = next; !next.Before(forgetAt) {
-			n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) { m.endWhere(s, next, false, every) })
-			delete(m.state.Nodes, n.Name)
+		n.Judged = next
+		if !next.Before(forgetAt) {
+			m.forget(n, next)
 			return
 		}
 		m.judgeSilence(n, next, !next.Before(staleAt))
@@ -65,14 +64,16 @@ func (m *Machine) followSilence(n *node) {
 }
 
 // nextInSilence returns the first deadline after n.Judged.
-func (n *node) nextInSilence(staleAt, forgetAt time.Time) time.Time {
+func (n *node) nextInSilence(forgetAt time.Time, others ...time.Time) time.Time {
 	next := forgetAt
 	consider := func(deadline time.Time) {
 		if deadline.After(n.Judged) {
 			next = earliest(next, deadline)
 		}
 	}
-	consider(staleAt)
+	for _, deadline := range others {
+		consider(deadline)
+	}
 	n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
 			consider(a.Ends)
@@ -88,7 +89,8 @@ func (m *Machine) judgeSilence(n *node, now time.Time, stale bool) {
 	scope, in := &m.rules.Scopes[expression.Node], &m.input
 	m.blank = schema.Message{Stamp: schema.Stamp{Node: n.Name}}
 	in.Sample, in.Reading = &m.blank, new(history.Reading)
-	in.Silent, in.LagSeconds, in.MissedMessages = true, expression.Absent, expression.Absent
+	in.Silent, in.LagSeconds = true, expression.Absent
+	in.MissedMessages, in.LostMessages = expression.Absent, expression.Absent
 	scope.Windows.Skip(in)
 	for _, r := range scope.Rules {
 		if r.When.OfDelivery {
@@ -101,4 +103,5 @@ func (m *Machine) judgeSilence(n *node, now time.Time, stale bool) {
 			return expired || stale && scope != expression.Event && a.Known.Before(now)
 		})
 	})
+	m.dropOutdatedWorkloads(n, now)
 }

@@ -3,75 +3,64 @@ package alerts
 import (
 	"errors"
 	"log/slog"
-	"slices"
 
-	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
-const stateVersion = 1
-
 type state struct {
-	Nodes   map[string]*node    `msgpack:"nodes"`
-	Tenants map[string]*subject `msgpack:"tenants"`
+	Nodes   map[string]*node
+	Tenants map[string]*subject
 	// Retired were firing when their rules went, and resolve at the next advance.
-	Retired []*schema.Alert `msgpack:"retired,omitempty"`
-}
-
-type savedState struct {
-	State state `msgpack:"state"`
-	// Windows says what is in each scope's memories.
-	Windows [expression.Scopes][]string `msgpack:"windows"`
-	Shares  []byte                      `msgpack:"shares,omitempty"`
+	Retired []*schema.Alert
 }
 
 // Save implements [consumer.Machine].
 func (m *Machine) Save() (data []byte, err error) {
-	saved := savedState{State: m.state}
-	for scope := range saved.Windows {
-		saved.Windows[scope] = m.rules.Scopes[scope].Windows.Names()
+	var to saver
+	saved := savedState{Subjects: savedSubjects{
+		Nodes: make(map[string]savedNode, len(m.state.Nodes)), Tenants: to.subjects(m.state.Tenants), Retired: m.state.Retired,
+	}}
+	for name, n := range m.state.Nodes {
+		saved.Subjects.Nodes[name] = to.node(n)
+	}
+	for i, scope := range savedScopes {
+		saved.Windows[i] = m.rules.Scopes[scope].Windows.Names()
 	}
 	if m.shares != nil {
-		if saved.Shares, err = m.shares.Save(); err != nil {
-			return nil, err
-		}
+		saved.Shares, err = m.shares.Save()
 	}
-	return consumer.MarshalState(stateVersion, &saved)
+	if err := errors.Join(err, to.memories.Err()); err != nil {
+		return nil, err
+	}
+	data, err = stateFormat.Append(make([]byte, 0, m.savedBytes+m.savedBytes/16), &saved)
+	m.savedBytes = len(data)
+	return data, err
 }
 
 // Restore implements [consumer.Machine]. The state may be from other rules:
 // alerts and windows that the present ones have too go on.
-func (m *Machine) Restore(data []byte) (err error) {
-	saved := savedState{State: m.state}
-	if err := consumer.UnmarshalState(data, stateVersion, &saved); err != nil {
+func (m *Machine) Restore(data []byte) error {
+	saved, err := stateFormat.Unmarshal(data)
+	if err != nil {
 		return err
 	}
-	m.state = saved.State
-	byKey := map[string]*rules.Rule{}
-	for _, r := range m.rules.Rules {
-		byKey[r.Key] = r
+	from := newRestorer(m.rules, saved.Subjects.Retired)
+	for i, scope := range savedScopes {
+		from.windows[scope] = saved.Windows[i]
 	}
-	m.eachSubject(func(scope expression.Scope, s *subject) {
-		err = errors.Join(err, m.rules.Scopes[scope].Windows.Restore(&s.Memory, saved.Windows[scope]))
-		s.Alerts = slices.DeleteFunc(s.Alerts, func(a *alert) bool {
-			if a.rule = byKey[a.Rule]; a.rule == nil && a.Firing != nil {
-				m.state.Retired = append(m.state.Retired, a.Firing)
-			}
-			return a.rule == nil
-		})
-	})
-	slices.SortFunc(m.state.Retired, byFingerprint)
+	for _, n := range saved.Subjects.Nodes {
+		m.state.Nodes[n.Name] = from.node(&n)
+	}
+	m.state.Tenants = from.subjects(expression.Tenant, saved.Subjects.Tenants)
+	m.state.Retired = from.retiredInOrder()
 	if m.shares == nil {
 		clear(m.state.Tenants)
 	} else if saved.Shares != nil {
-		err = errors.Join(err, m.shares.Restore(saved.Shares))
+		err = m.shares.Restore(saved.Shares)
 	}
-	for _, n := range m.state.Nodes {
-		n.rejudge = true
-	}
-	return err
+	return errors.Join(from.err, err)
 }
 
 // Reload implements [consumer.Reloader]. A file that is wrong leaves the old rules running.

@@ -18,29 +18,28 @@ const staleAfter = 5 * time.Minute
 
 // subject is what rules judge: a container, a node, a tenant, or the events of one name.
 type subject struct {
-	Memory expression.Memory `msgpack:"memory,omitempty"`
-	Alerts []*alert          `msgpack:"alerts,omitempty"`
+	Memory expression.Memory
+	Alerts []*alert
 	// Incarnation is a container's.
-	Incarnation int64 `msgpack:"incarnation,omitempty"`
+	Incarnation int64
 	// Seen is when a tenant last had a share, or a name an event.
-	Seen time.Time `msgpack:"seen,omitempty"`
+	Seen time.Time
 	// Exited is when a workload of this name last did.
-	Exited time.Time `msgpack:"exited,omitempty"`
+	Exited time.Time
 }
 
 // alert is a rule that is pending or firing for a subject.
 type alert struct {
-	Rule string `msgpack:"rule"` // its key
 	// Since is when the condition became true.
-	Since time.Time `msgpack:"since"`
+	Since time.Time
 	// Firing is nil while the alert is pending.
-	Firing *schema.Alert `msgpack:"firing,omitempty"`
+	Firing *schema.Alert
 	// Ends is when a firing alert resolves, unless its cause comes back.
-	Ends time.Time `msgpack:"ends,omitempty"`
+	Ends time.Time
 	// Known is when the rule last had the values that it needs.
-	Known time.Time `msgpack:"known"`
+	Known time.Time
 	// FromBacklog says that it fired on a late tick, and its node has not caught up.
-	FromBacklog bool `msgpack:"from_backlog,omitempty"`
+	FromBacklog bool
 
 	rule *rules.Rule
 }
@@ -62,7 +61,7 @@ func (m *Machine) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 		if when != expression.True {
 			return
 		}
-		a = &alert{Rule: r.Key, Since: now, rule: r}
+		a = &alert{Since: now, rule: r}
 		s.Alerts = append(s.Alerts, a)
 	}
 	over := expression.True - when

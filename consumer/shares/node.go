@@ -11,11 +11,11 @@ import (
 )
 
 type node struct {
-	Heard    time.Time     `msgpack:"heard"`
-	Due      time.Time     `msgpack:"due"` // the time of its next tick
-	Interval time.Duration `msgpack:"interval"`
+	Heard    time.Time
+	Due      time.Time // the time of its next tick
+	Interval time.Duration
 	// Periods has the one that stands, then those whose shares tick is still to close.
-	Periods []*period `msgpack:"periods"`
+	Periods []*period
 
 	spare *period
 }
@@ -23,19 +23,19 @@ type node struct {
 // period is what a node's ticks within one shares tick add up to: CPU time
 // over all of them, and the rest as of the last.
 type period struct {
-	End      time.Time          `msgpack:"end"`
-	SpanUS   float64            `msgpack:"span_us"`
-	CPUCount float64            `msgpack:"cpu_count"`
-	MemTotal float64            `msgpack:"mem_total"`
-	Tenants  map[string]holding `msgpack:"tenants"`
+	End      time.Time
+	SpanUS   float64
+	CPUCount float64
+	MemTotal float64
+	Tenants  map[string]holding
 	// Rest is the node's use less its containers', so it can be below zero.
-	Rest holding `msgpack:"rest"`
+	Rest holding
 }
 
 type holding struct {
-	UsedUS     float64 `msgpack:"used_us"`
-	AllocCores float64 `msgpack:"alloc_cores"`
-	MemBytes   float64 `msgpack:"mem_bytes"`
+	UsedUS     float64
+	AllocCores float64
+	MemBytes   float64
 }
 
 func (n *node) silent(clock consumer.Clock) bool {
@@ -55,6 +55,21 @@ func (n *node) periodTo(end time.Time) *period {
 	*p = period{End: end, Tenants: p.Tenants}
 	n.Periods = append(n.Periods, p)
 	return p
+}
+
+// carryTo begins the period with this end, if it is new, with one interval at the rates of the last.
+// It is for the last tick of a stop, which is too short to give rates by itself.
+func (n *node) carryTo(end time.Time) {
+	last := n.Periods[len(n.Periods)-1]
+	p := n.periodTo(end)
+	if p == last {
+		return
+	}
+	part := min(1, ratio(float64(n.Interval.Microseconds()), last.SpanUS))
+	p.SpanUS, p.Rest.UsedUS = part*last.SpanUS, part*last.Rest.UsedUS
+	for tenant, h := range last.Tenants {
+		p.Tenants[tenant] = holding{UsedUS: part * h.UsedUS}
+	}
 }
 
 // standing returns the period that counts in the shares tick with this end, if any.

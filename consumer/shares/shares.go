@@ -23,8 +23,7 @@ const (
 )
 
 const (
-	stateVersion = 1
-	minInterval  = 10 * time.Millisecond
+	minInterval = 10 * time.Millisecond
 	// maxStanding is how long past its silence a gap in the stream can keep a node's figures.
 	maxStanding = time.Minute
 	// maxLate is how long after the next tick a report is still news.
@@ -54,10 +53,9 @@ type Machine struct {
 }
 
 type state struct {
-	Basis Basis            `msgpack:"basis"`
-	Tick  int64            `msgpack:"tick"`
-	Open  time.Time        `msgpack:"open"` // the end of the tick that closes next
-	Nodes map[string]*node `msgpack:"nodes"`
+	Tick  int64
+	Open  time.Time // the end of the tick that closes next
+	Nodes map[string]*node
 }
 
 // New returns a machine that gives each report to every sink. The map may be nil.
@@ -70,33 +68,18 @@ func New(config Config, tenantMap *tenants.Map, sinks ...Sink) (*Machine, error)
 	}
 	return &Machine{
 		config: config, tenants: tenantMap, sinks: sinks, rowOf: map[string]int{},
-		state: state{Basis: config.Basis, Nodes: map[string]*node{}},
+		state: state{Nodes: map[string]*node{}},
 	}, nil
 }
 
 // Name implements [consumer.Machine].
 func (m *Machine) Name() string { return "shares" }
 
-// Save implements [consumer.Machine].
-func (m *Machine) Save() ([]byte, error) { return consumer.MarshalState(stateVersion, &m.state) }
-
-// Restore implements [consumer.Machine]. Ticks go on under another basis or interval.
-func (m *Machine) Restore(data []byte) error {
-	var saved state
-	if err := consumer.UnmarshalState(data, stateVersion, &saved); err != nil {
-		return err
-	}
-	if m.state.Tick = saved.Tick; !saved.Open.IsZero() {
-		m.state.Open = m.endOf(saved.Open)
-	}
-	if saved.Basis == m.config.Basis {
-		maps.Copy(m.state.Nodes, saved.Nodes)
-	}
-	return nil
-}
-
 // Observe implements [consumer.Machine].
 func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
+	if t.Formerly != "" {
+		m.rename(t.Formerly, t.Heartbeat.Node)
+	}
 	if t.Late {
 		return nil
 	}
@@ -114,8 +97,22 @@ func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 	if end.Before(m.state.Open) {
 		end = m.state.Open
 	}
+	if t.Heartbeat.Stopping {
+		if len(n.Periods) == 0 {
+			return nil
+		}
+		n.carryTo(end)
+	}
 	n.periodTo(end).add(t, m.config.Basis, m.tenants)
 	return nil
+}
+
+// rename moves a node's figures to its new name, so that it is neither counted twice nor left out.
+func (m *Machine) rename(from, to string) {
+	if n := m.state.Nodes[from]; n != nil {
+		delete(m.state.Nodes, from)
+		m.state.Nodes[to] = n
+	}
 }
 
 // Advance implements [consumer.Machine].

@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/schema"
@@ -16,6 +17,8 @@ import (
 const (
 	// KeepSilent is how long a silent node stays in the view.
 	KeepSilent = time.Hour
+	// maxSilent bounds the silent nodes, however fast they come and go.
+	maxSilent = consumer.MaxNodes
 	// MaxRecent is how many events, and how many resolved alerts, are kept.
 	MaxRecent = 500
 )
@@ -63,6 +66,9 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 			f.addEvent(t.Time, m)
 		}
 	}
+	if t.Formerly != "" {
+		delete(f.view.Nodes, t.Formerly)
+	}
 	if t.Late {
 		return nil
 	}
@@ -72,14 +78,15 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 		f.view.Nodes[t.Heartbeat.Node] = n
 	}
 	f.view.Time = t.Time
-	n.Heartbeat, n.Time, n.Silent, n.heard = *t.Heartbeat, t.Time, false, clock.Now
+	partial := meter.IsPartial(t)
+	n.Time, n.Silent, n.heard = t.Time, false, clock.Now
+	update(&n.Heartbeat, &n.Rates, &t.Node, partial)
 	n.Trace.add(t.Time, UsagePoint{float32(n.Heartbeat.Values.OrZero(schema.CPUCores)), float32(n.MemUsedBytes())})
-	n.Rates = ratesOf(&t.Node)
 	n.ticks++
 	running := 0
 	for i := range t.Series {
 		if r := &t.Series[i]; !r.Ended {
-			f.observe(n, r)
+			f.observe(n, r, partial)
 			running++
 		}
 	}
@@ -89,17 +96,30 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 	return nil
 }
 
-func (f *Fleet) observe(n *Node, r *history.Reading) {
+func (f *Fleet) observe(n *Node, r *history.Reading, partial bool) {
 	c := n.Containers[r.Sample.ID]
 	if c == nil {
 		c = new(Container)
 		n.Containers[r.Sample.ID] = c
 	}
-	c.Sample, c.tick = *r.Sample, n.ticks
+	c.tick = n.ticks
+	update(&c.Sample, &c.Rates, r, partial)
 	c.PublishedTenant, c.Sample.Tenant = r.Sample.Tenant, f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
-	c.Rates = ratesOf(r)
 	values := &c.Sample.Values
 	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})
+}
+
+// update takes a reading. The rates of a partial tick are mostly noise, so the earlier ones stay.
+func update(shown *schema.Message, rates *Rates, r *history.Reading, partial bool) {
+	if !partial {
+		*shown, *rates = *r.Sample, ratesOf(r)
+		return
+	}
+	earlier := shown.Values
+	*shown = *r.Sample
+	for _, field := range meter.TickRates {
+		shown.Values.Copy(field, &earlier)
+	}
 }
 
 func ratesOf(r *history.Reading) Rates {
@@ -136,16 +156,31 @@ func (f *Fleet) Advance(clock consumer.Clock) (time.Time, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.swept, f.view.CatchingUp = clock.Now, clock.Behind
+	var silent []string
 	for name, n := range f.view.Nodes {
-		if clock.Silent(n.heard, time.Duration(n.Heartbeat.IntervalUS)*time.Microsecond) {
+		if !n.Silent && clock.Silent(n.heard, time.Duration(n.Heartbeat.IntervalUS)*time.Microsecond) {
 			n.Silent = true
-			clear(n.Containers)
+			n.Containers = map[string]*Container{} // one that is cleared keeps its room
 		}
-		if n.Silent && clock.Now.Sub(n.heard) > KeepSilent {
-			delete(f.view.Nodes, name)
+		if n.Silent {
+			silent = append(silent, name)
 		}
 	}
+	f.forgetSilent(silent, clock.Now)
 	return time.Time{}, nil
+}
+
+// forgetSilent drops the nodes that have been silent for [KeepSilent], and the oldest past maxSilent.
+func (f *Fleet) forgetSilent(silent []string, now time.Time) {
+	nodes, excess := f.view.Nodes, len(silent)-maxSilent
+	if excess > 0 {
+		slices.SortFunc(silent, func(a, b string) int { return nodes[a].heard.Compare(nodes[b].heard) })
+	}
+	for i, name := range silent {
+		if i < excess || now.Sub(nodes[name].heard) > KeepSilent {
+			delete(nodes, name)
+		}
+	}
 }
 
 // Write implements [shares.Sink].

@@ -40,6 +40,8 @@ type compiler struct {
 	terms   int
 	inside  int // how many windows enclose the term at hand
 	err     error
+
+	usesIncrease bool // over one tick
 }
 
 func (c *compiler) fail(format string, args ...any) term {

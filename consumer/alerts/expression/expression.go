@@ -96,6 +96,9 @@ func Compile(source string, scope Scope, windows *Windows) (*Condition, error) {
 	if c.result.Holds = c.condition(tree.Node); c.err != nil {
 		return nil, c.err
 	}
+	if c.usesIncrease {
+		c.result.Holds = forAnyRest(c.result.Holds)
+	}
 	if c.result.Text = tree.Node.String(); c.result.Value == nil {
 		c.result.Value = constant(Absent)
 	}

@@ -1,6 +1,7 @@
 package expression
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math"
@@ -9,7 +10,6 @@ import (
 	"time"
 
 	"github.com/expr-lang/expr"
-	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
 	"github.com/usagebus/usagebus/consumer/history"
@@ -155,8 +155,9 @@ func TestWindowsSlideAndSurviveSaving(t *testing.T) {
 			if windows.Observe(b, &saved); c.Value(a) != c.Value(b) {
 				t.Fatalf("%s at %d: %v, but %v after saving", source, second, c.Value(a), c.Value(b))
 			}
-			data, err := msgpack.Marshal(saved)
-			if saved = nil; err != nil || msgpack.Unmarshal(data, &saved) != nil || windows.Restore(&saved, windows.Names()) != nil {
+			var saver Saver
+			saved, err = windows.Restore(saver.Save(saved), windows.Names())
+			if err := errors.Join(saver.Err(), err); err != nil {
 				t.Fatalf("%s: cannot save and restore: %v", source, err)
 			}
 		}

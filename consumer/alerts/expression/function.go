@@ -86,18 +86,13 @@ func (c *compiler) instant(name string, args []ast.Node) number {
 		return combine(c.number(args[0]), math.Max, c.number(args[1]))
 	case name == "rate" && len(args) == 1:
 		sample := rateOf(c.counter(name, args[0]))
-		return func(in *Input) float64 {
+		return ofWholeTicks(func(in *Input) float64 {
 			rate, _ := sample(in)
 			return rate
-		}
+		})
 	case name == "increase" && len(args) == 1:
-		counter := c.counter(name, args[0])
-		return func(in *Input) float64 {
-			if rise, known := in.Reading.Rise.Get(counter); known {
-				return rise
-			}
-			return Absent
-		}
+		c.usesIncrease = true
+		return increaseOf(c.counter(name, args[0]))
 	}
 	return nil
 }
@@ -112,27 +107,27 @@ func (c *compiler) window(name string, args []ast.Node) *windowSpec {
 		if part == nil || part.Value > 1 {
 			return nil
 		}
-		return &windowSpec{sample: c.level(args[0]), open: opener(func(q *meter.Quantiles) (float64, bool) { return q.At(part.Value) })}
+		return &windowSpec{sample: c.level(args[0]), open: opener(func(q *meter.Quantiles) (float64, bool) { return q.At(part.Value) }, quantilesFormat)}
 	}
 	if len(args) != 1 {
 		return nil
 	}
 	switch name {
 	case "avg":
-		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Average).Value)}
+		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Average).Value, averageFormat)}
 	case "min":
-		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Min).Value)}
+		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Min).Value, minFormat)}
 	case "max":
-		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Max).Value)}
+		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Max).Value, maxFormat)}
 	case "stddev":
-		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Deviation).Value)}
+		return &windowSpec{sample: c.level(args[0]), open: opener((*meter.Deviation).Value, deviationFormat)}
 	case "rate":
-		return &windowSpec{sample: rateOf(c.counter(name, args[0])), open: opener((*meter.Average).Value)}
+		return &windowSpec{sample: rateOf(c.counter(name, args[0])), open: opener((*meter.Average).Value, averageFormat)}
 	case "increase":
-		return &windowSpec{sample: rateOf(c.counter(name, args[0])), open: opener(total), sums: true}
+		return &windowSpec{sample: rateOf(c.counter(name, args[0])), open: opener(total, integralFormat), sums: true}
 	case "count":
 		one := choose(c.condition(args[0]), constant(1.0), constant(0.0), 0)
-		return &windowSpec{sample: func(in *Input) (float64, time.Duration) { return one(in), time.Second }, open: opener(total), sums: true}
+		return &windowSpec{sample: func(in *Input) (float64, time.Duration) { return one(in), time.Second }, open: opener(total, integralFormat), sums: true}
 	}
 	return nil
 }
@@ -144,7 +139,7 @@ func (c *compiler) level(node ast.Node) sampler {
 	if name, direct := node.(*ast.IdentifierNode); direct && variables[c.scope][name.Value].counter != nil {
 		c.fail("%s is a counter, which only rises: put rate(%[1]s) in its place", name.Value)
 	}
-	x := c.number(node)
+	x := ofWholeTicks(c.number(node))
 	return func(in *Input) (float64, time.Duration) { return x(in), in.Span }
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/internal/suggest"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -38,18 +39,22 @@ type Input struct {
 	// Time is when the values were read, and Span is how long they have held.
 	Time time.Time
 	Span time.Duration
+	// Partial says that the tick covers only a piece of an interval: see [meter.IsPartial].
+	Partial bool
 	// Tenant is the workload's, by the tenants file.
 	Tenant string
 
 	// Of a node.
-	Silent                     bool
-	LagSeconds, MissedMessages float64
+	Silent                                   bool
+	LagSeconds, MissedMessages, LostMessages float64
 	// Of an event.
 	DownSeconds float64
 	// Of a tenant.
 	FairShare, ClusterCPUShare, ClusterMemShare float64
 
 	windows []float64
+	// atMost has a partial tick's increase stand for the most that a whole one's could be.
+	atMost bool
 }
 
 // variable is a name that an expression can use.
@@ -64,9 +69,11 @@ var variables = [Scopes]map[string]variable{
 		"age_seconds": numeric(age),
 	}),
 	Node: withFields(schema.InNode, map[string]variable{
-		"silent":          {term: term{condition: func(in *Input) Truth { return truthOf(in.Silent) }}, ofDelivery: true},
-		"lag_seconds":     {term: term{number: func(in *Input) float64 { return in.LagSeconds }}, ofDelivery: true},
-		"missed_messages": {term: term{number: func(in *Input) float64 { return in.MissedMessages }}, ofDelivery: true},
+		"silent":           {term: term{condition: func(in *Input) Truth { return truthOf(in.Silent) }}, ofDelivery: true},
+		"lag_seconds":      ofDelivery(func(in *Input) float64 { return in.LagSeconds }),
+		"missed_messages":  ofDelivery(func(in *Input) float64 { return in.MissedMessages }),
+		"lost_messages":    ofDelivery(func(in *Input) float64 { return in.LostMessages }),
+		"thinned_messages": ofDelivery(func(in *Input) float64 { return in.MissedMessages - in.LostMessages }),
 	}),
 	Tenant: withFields(schema.InShare, map[string]variable{
 		"fair_share":        numeric(func(in *Input) float64 { return in.FairShare }),
@@ -81,6 +88,8 @@ var variables = [Scopes]map[string]variable{
 }
 
 func numeric(read number) variable { return variable{term: term{number: read}} }
+
+func ofDelivery(read number) variable { return variable{term: term{number: read}, ofDelivery: true} }
 
 func age(in *Input) float64 {
 	m := in.Sample
@@ -99,6 +108,9 @@ func withFields(in schema.Scope, known map[string]variable) map[string]variable 
 			}
 			return Absent
 		})
+		if slices.Contains(meter.TickRates, field) {
+			v.number = ofWholeTicks(v.number)
+		}
 		if field.IsCounter() {
 			v.counter = &field
 		}

@@ -1,7 +1,6 @@
 package expression
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"time"
@@ -88,90 +87,46 @@ func (w *Windows) open(i int, memory *Memory) window {
 	return (*memory)[i]
 }
 
-// Names identifies the windows, for [Windows.Restore].
-func (w *Windows) Names() []string {
-	names := make([]string, len(w.specs))
-	for i, spec := range w.specs {
-		names[i] = spec.text
-	}
-	return names
-}
-
-// MarshalMsgpack writes the windows in order, without field names: there are many parts to each.
-func (m Memory) MarshalMsgpack() ([]byte, error) {
-	var saved bytes.Buffer
-	encoder := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(encoder)
-	encoder.Reset(&saved)
-	encoder.UseArrayEncodedStructs(true)
-	encoder.UseCompactFloats(true)
-	err := encoder.Encode([]window(m))
-	return saved.Bytes(), err
-}
-
-// UnmarshalMsgpack holds the windows as they were saved, until [Windows.Restore] says what each is.
-func (m *Memory) UnmarshalMsgpack(data []byte) error {
-	var saved []msgpack.RawMessage
-	err := msgpack.Unmarshal(data, &saved)
-	*m = make(Memory, len(saved))
-	for i, raw := range saved {
-		if len(raw) > 1 { // and so not nil
-			(*m)[i] = savedWindow{raw: raw}
-		}
-	}
-	return err
-}
-
-type savedWindow struct {
-	window
-	raw []byte
-}
-
-// Restore fits a memory that was saved under windows of the given names to these.
-func (w *Windows) Restore(memory *Memory, names []string) error {
-	old := *memory
-	*memory = nil
-	for i, spec := range w.specs {
-		if at := slices.Index(names, spec.text); at >= 0 && at < len(old) && old[at] != nil {
-			if err := msgpack.Unmarshal(old[at].(savedWindow).raw, w.open(i, memory)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 type window interface {
 	// observe adds a value, and returns the measure.
 	observe(value float64, span time.Duration, at time.Time) float64
+	save(*msgpack.Encoder) error
+	restore([]byte) error
+}
+
+// kind is what all the windows of one function share.
+type kind[M any, P meter.Meter[M], Saved any] struct {
+	measure func(P) (float64, bool)
+	format  partFormat[M, Saved]
 }
 
 // sliding keeps the sum of a window's parts, so that a tick adds to two meters and merges none.
-type sliding[M any, P meter.Meter[M]] struct {
-	Window meter.Sliding[M, P]
-	Whole  M
-
-	measure func(P) (float64, bool)
+type sliding[M any, P meter.Meter[M], Saved any] struct {
+	window meter.Sliding[M, P]
+	whole  M
+	kind   *kind[M, P, Saved]
 }
 
-func opener[M any, P meter.Meter[M]](measure func(P) (float64, bool)) func(time.Duration) window {
+func opener[M any, P meter.Meter[M], Saved any](measure func(P) (float64, bool), format partFormat[M, Saved]) func(time.Duration) window {
+	shared := &kind[M, P, Saved]{measure: measure, format: format}
 	return func(width time.Duration) window {
-		return &sliding[M, P]{Window: meter.Sliding[M, P]{Width: width}, measure: measure}
+		return &sliding[M, P, Saved]{window: meter.Sliding[M, P]{Width: width}, kind: shared}
 	}
 }
 
-func (s *sliding[M, P]) observe(value float64, span time.Duration, at time.Time) float64 {
-	latest := s.Window.Latest
-	if s.Window.Add(value, span, at); s.Window.Latest == latest {
-		P(&s.Whole).Add(value, min(span, s.Window.Width))
+func (s *sliding[M, P, Saved]) observe(value float64, span time.Duration, at time.Time) float64 {
+	latest := s.window.Latest
+	s.window.Add(value, span, at)
+	if s.window.Latest == latest {
+		P(&s.whole).Add(value, min(span, s.window.Width))
 	} else {
 		var none M
-		s.Whole = none
-		for i := range s.Window.Parts {
-			P(&s.Whole).Merge(&s.Window.Parts[i])
+		s.whole = none
+		for i := range s.window.Parts {
+			P(&s.whole).Merge(&s.window.Parts[i])
 		}
 	}
-	if measure, known := s.measure(&s.Whole); known {
+	if measure, known := s.kind.measure(&s.whole); known {
 		return measure
 	}
 	return Absent

@@ -13,30 +13,32 @@ const maxQueued = 10_000
 // ledger is what one output has been told, and has yet to be. It has no clock, lock or I/O.
 type ledger struct {
 	// Open is what the output will believe is firing once it has taken the queue, by fingerprint.
-	Open  map[string]notice `msgpack:"open"`
-	Queue []queued          `msgpack:"queue"`
-	Saved time.Time         `msgpack:"saved"`
+	Open  map[string]notice
+	Queue []queued
+	Saved time.Time
 
 	dirty bool
 }
 
+func newLedger() ledger { return ledger{Open: map[string]notice{}} }
+
 // notice is an alert and, once an output has it, the receipt.
 type notice struct {
-	Alert   *schema.Alert `msgpack:"alert"`
-	Receipt receipt       `msgpack:"receipt"`
+	Alert   *schema.Alert
+	Receipt receipt
 }
 
 type receipt struct {
-	At time.Time `msgpack:"at"`
+	At time.Time
 	// Stream is when the stream that holds the alert was made, and Seq its place there.
-	Stream time.Time `msgpack:"stream"`
-	Seq    uint64    `msgpack:"seq"`
+	Stream time.Time
+	Seq    uint64
 }
 
 type queued struct {
-	Alert *schema.Alert `msgpack:"alert"`
+	Alert *schema.Alert
 	// Tried says that the output may have it, though it has not said so.
-	Tried bool `msgpack:"tried"`
+	Tried bool
 }
 
 // take queues a change if it is news. From the past, only the end of an open alert is.

@@ -284,14 +284,6 @@ func TestAConsumerThatNeverCatchesUpStillTells(t *testing.T) {
 	}
 }
 
-func TestADamagedLedgerIsNamed(t *testing.T) {
-	s := &sender{path: filepath.Join(t.TempDir(), "ledger")}
-	must(t, os.WriteFile(s.path, []byte("rubbish"), 0o600))
-	if err := s.load(); err == nil || !strings.Contains(err.Error(), s.path) {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestTheFileStaysWholeWhenACrashLosesTheMessages(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "alerts.jsonl")

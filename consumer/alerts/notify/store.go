@@ -4,20 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
+	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 	"time"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/time/rate"
 
-	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/internal/stored"
 )
 
 const (
-	ledgerVersion = 1
+	// damagedSuffix is added to the name of a file that is set aside.
+	damagedSuffix = ".damaged"
 	// restPerByte keeps the writing of a large ledger to a megabyte a second.
 	restPerByte = time.Microsecond
 	// A few changes are saved at once, and a steady flow twice a second.
@@ -25,30 +25,34 @@ const (
 )
 
 func (s *sender) load() error {
-	s.ledger.Open = map[string]notice{}
+	s.ledger = newLedger()
 	if s.path == "" {
 		return nil
 	}
-	data, err := os.ReadFile(s.path)
+	return loadFile(s.path, s.log, s.ledger.restore)
+}
+
+// loadFile gives a file's content to restore, if there is a file. One that is damaged is set aside,
+// since no alert may depend on it. The only error is that a later release wrote it.
+func loadFile(path string, log *slog.Logger, restore func([]byte) error) error {
+	data, err := os.ReadFile(path)
 	if err == nil {
-		err = consumer.UnmarshalState(data, ledgerVersion, &s.ledger)
+		err = restore(data)
 	}
-	if err == nil && !s.ledger.isWhole() {
-		err = errors.New("an alert is missing from it")
+	switch {
+	case err == nil || errors.Is(err, fs.ErrNotExist):
+		return nil
+	case errors.Is(err, stored.ErrNewer):
+		return fmt.Errorf("cannot restore %s: %w", path, err)
 	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("cannot restore %s (remove it to start afresh): %w", s.path, err)
-	}
+	aside := path + damagedSuffix
+	err = errors.Join(err, os.Rename(path, aside))
+	log.Warn("a file of alerts is damaged and is set aside; what is firing will be told again", "file", aside, "error", err)
 	return nil
 }
 
-func (l *ledger) isWhole() bool {
-	for _, open := range l.Open {
-		if open.Alert == nil {
-			return false
-		}
-	}
-	return l.Open != nil && !slices.ContainsFunc(l.Queue, func(q queued) bool { return q.Alert == nil })
+func saveFile(path string, data []byte) error {
+	return renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(filepath.Dir(path)))
 }
 
 // keepSaving writes the ledger beside the sending, so that a slow or full disk delays no alert.
@@ -71,19 +75,20 @@ func (s *sender) keepSaving() {
 }
 
 func (s *sender) save() error {
-	var snapshot *ledger
+	var snapshot *savedLedger
 	s.change(func(l *ledger) {
 		if l.dirty && s.path != "" {
-			snapshot = &ledger{Open: maps.Clone(l.Open), Queue: slices.Clone(l.Queue), Saved: time.Now()}
+			snapshot = l.snapshot(time.Now())
 		}
 		l.dirty = false
 	})
 	if snapshot == nil {
 		return nil
 	}
-	data, err := consumer.MarshalState(ledgerVersion, snapshot)
-	if s.savedBytes = len(data); err == nil {
-		err = renameio.WriteFile(s.path, data, 0o600, renameio.WithTempDir(filepath.Dir(s.path)))
+	data, err := ledgerFormat.Marshal(snapshot)
+	s.savedBytes = len(data)
+	if err == nil {
+		err = saveFile(s.path, data)
 	}
 	if err != nil {
 		s.change(func(l *ledger) { l.dirty = true })

@@ -111,7 +111,9 @@ rules:
     keep_firing_for: 5m
     labels: {severity: warning}
     annotations:
-      summary: "{{ .value }} messages of {{ .node }} were lost, thinned out, or left the stream unread"
+      summary: >-
+        {{ if gt .lost_messages 0.0 }}{{ .lost_messages }} messages of {{ .node }} were lost or left the stream unread
+        {{- else }}{{ .thinned_messages }} messages of {{ .node }} were thinned out of a full outbox, which costs resolution and no usage{{ end }}
 
   - alert: PipelineLag
     scope: node

@@ -1,0 +1,57 @@
+package alerts
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+)
+
+// maxSilentNodes bounds the nodes that are missed, however fast they come and go.
+const maxSilentNodes = consumer.MaxNodes
+
+// forget resolves all of a node's alerts, and keeps nothing of it.
+func (m *Machine) forget(n *node, now time.Time) {
+	n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) { m.endWhere(s, now, false, every) })
+	delete(m.state.Nodes, n.Name)
+}
+
+// forgetExcess forgets those past the limit that have been silent for longest, and returns the others in order of name.
+func (m *Machine) forgetExcess(silent []*node) []*node {
+	byName := func(a, b *node) int { return cmp.Compare(a.Name, b.Name) }
+	if excess := len(silent) - maxSilentNodes; excess > 0 {
+		slices.SortFunc(silent, func(a, b *node) int { return cmp.Or(a.Heard.Compare(b.Heard), byName(a, b)) })
+		for _, n := range silent[:excess] {
+			m.forget(n, m.clock.Now)
+		}
+		silent = silent[excess:]
+	}
+	slices.SortFunc(silent, byName)
+	return silent
+}
+
+// workloadsOutdatedAt returns when no window holds anything more of a silent node's containers, and of its events.
+func (m *Machine) workloadsOutdatedAt(n *node) (containers, events time.Time) {
+	widest := m.rules.Scopes[expression.Container].Windows.Widest()
+	return n.Heard.Add(max(staleAfter, 2*widest)), n.Heard.Add(m.keepNames())
+}
+
+// dropOutdatedWorkloads frees what a silent node's workloads hold, but for their alerts.
+func (m *Machine) dropOutdatedWorkloads(n *node, now time.Time) {
+	containers, events := m.workloadsOutdatedAt(n)
+	if !now.Before(containers) {
+		n.Containers = onlyWithAlerts(n.Containers)
+	}
+	if !now.Before(events) {
+		n.Events = onlyWithAlerts(n.Events)
+	}
+}
+
+// onlyWithAlerts makes a new map, since one that is emptied keeps its room.
+func onlyWithAlerts(subjects map[string]*subject) map[string]*subject {
+	maps.DeleteFunc(subjects, func(_ string, s *subject) bool { return len(s.Alerts) == 0 })
+	return maps.Collect(maps.All(subjects))
+}

@@ -1,0 +1,59 @@
+package alerts
+
+import (
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/schema"
+)
+
+var stateFormat stored.Format[savedState]
+
+type savedState struct {
+	Subjects savedSubjects `msgpack:"state"`
+	// Windows names what is in the memories of each of savedScopes.
+	Windows [len(savedScopes)][]string `msgpack:"windows"`
+	// Shares is the state of the shares that tenants are judged on, with a version of its own.
+	Shares []byte `msgpack:"shares,omitempty"`
+}
+
+var savedScopes = [...]expression.Scope{expression.Container, expression.Node, expression.Tenant, expression.Event}
+
+type savedSubjects struct {
+	Nodes   map[string]savedNode    `msgpack:"nodes"`
+	Tenants map[string]savedSubject `msgpack:"tenants"`
+	Retired []*schema.Alert         `msgpack:"retired,omitempty"`
+}
+
+type savedNode struct {
+	Name       string                  `msgpack:"name"`
+	Heard      time.Time               `msgpack:"heard"`
+	Interval   time.Duration           `msgpack:"interval"`
+	Untold     bool                    `msgpack:"untold,omitempty"`
+	Judged     time.Time               `msgpack:"judged,omitempty"`
+	Self       savedSubject            `msgpack:"self"`
+	Containers map[string]savedSubject `msgpack:"containers"`
+	Events     map[string]savedSubject `msgpack:"events"`
+	EventsDue  time.Time               `msgpack:"events_due,omitempty"`
+}
+
+type savedSubject struct {
+	// Memory is what an [expression.Saver] made.
+	Memory      msgpack.RawMessage `msgpack:"memory,omitempty"`
+	Alerts      []savedAlert       `msgpack:"alerts,omitempty"`
+	Incarnation int64              `msgpack:"incarnation,omitempty"`
+	Seen        time.Time          `msgpack:"seen,omitempty"`
+	Exited      time.Time          `msgpack:"exited,omitempty"`
+}
+
+type savedAlert struct {
+	Rule        string        `msgpack:"rule"` // its key
+	Since       time.Time     `msgpack:"since"`
+	Firing      *schema.Alert `msgpack:"firing,omitempty"`
+	Ends        time.Time     `msgpack:"ends,omitempty"`
+	Known       time.Time     `msgpack:"known"`
+	FromBacklog bool          `msgpack:"from_backlog,omitempty"`
+}

@@ -1,0 +1,9 @@
+package alerts
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestTheShapeOfTheSavedState(t *testing.T) { storedtest.CheckShape(t, "alerts", stateFormat) }
