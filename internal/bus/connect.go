@@ -141,6 +141,12 @@ func reconnectDelay(attempt int) time.Duration {
 var errBadServer = errors.New("--server (or NATS_URL) is not of the form nats://[TOKEN@|USER:PASSWORD@]HOST[:PORT]; " +
 	"the scheme may also be tls, ws or wss, and punctuation in a secret is written %XX")
 
+// Hosts returns the servers that a connection was given, without credentials.
+func Hosts(conn *nats.Conn) string {
+	hosts, _ := hostsOf(strings.Join(conn.Opts.Servers, ",")) // they were checked when it was made
+	return hosts
+}
+
 // hostsOf checks a list of URLs, and returns it without credentials.
 func hostsOf(servers string) (string, error) {
 	var hosts []string

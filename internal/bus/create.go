@@ -38,7 +38,7 @@ func (s Streams) mayCreate(ctx context.Context, conn *nats.Conn, noneHere bool) 
 	if own == "" || Domain(conn) != "" {
 		return nil
 	}
-	if s.maker == makesOnlyIfSure || noneHere && isKeptElsewhere(ctx, conn) {
+	if s.maker != makesUnlessFound || noneHere && isKeptElsewhere(ctx, conn) {
 		return fmt.Errorf("%w in the JetStream domain %q, which may be a leaf node's: name the domain of the fleet's streams with --js-domain", ErrNoStream, own)
 	}
 	return nil

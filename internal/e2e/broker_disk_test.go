@@ -164,6 +164,18 @@ func TestBrokerAndUpStartOnAFullDisk(t *testing.T) {
 	}
 }
 
+func TestThePagesSecretIsKeptOnceThereIsRoom(t *testing.T) {
+	anyKernel(t)
+	s := smallSite(t)
+	free := fillDisk(t, s, false)
+	token := s.start("usagebus", "up", "--listen=127.0.0.1:0", "--http=127.0.0.1:0").WaitFor(`#token=(\w+)\n`)[1]
+	free()
+	lab.Eventually(t, "env to print the page's secret", func() bool {
+		env := s.start("usagebus", "env")
+		return env.Wait() == 0 && strings.Contains(env.Stdout(), token)
+	})
+}
+
 func TestStreamKeepsToAVolumeSmallerThanItsLimit(t *testing.T) {
 	anyKernel(t)
 	s := smallSite(t)

@@ -50,15 +50,16 @@ func (h *hubAndLeaf) awaitTicks() {
 	messages, err := ordered.Messages()
 	must(t, err)
 	defer messages.Stop()
-	for last, ticks := int64(0), 0; ticks < 3; {
+	last := map[string]int64{} // by run
+	for ticks := 0; ticks < 3; {
 		raw, err := messages.Next(jetstream.NextMaxWait(lab.Patience))
 		must(t, err)
 		m, err := schema.Unmarshal(raw.Data())
 		must(t, err)
-		if m.Seq > last+1 {
-			t.Fatalf("the hub never got messages %d to %d", last+1, m.Seq-1)
+		if m.Seq > last[m.Run]+1 {
+			t.Fatalf("the hub never got messages %d to %d", last[m.Run]+1, m.Seq-1)
 		}
-		last = max(last, m.Seq)
+		last[m.Run] = max(last[m.Run], m.Seq)
 		if m.Type == schema.TypeNode && m.TimeUS > now {
 			ticks++
 		}
@@ -69,13 +70,15 @@ func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
 	anyKernel(t)
 	const named = "--js-domain=hub"
 	for name, c := range map[string]struct {
-		jetStream, secondStream, startsCutOff bool
-		flag                                  string
+		jetStream, secondStream, startsCutOff, restarts bool
+		flag                                            string
 	}{
 		"its own domain":                 {jetStream: true, startsCutOff: true},
 		"a second stream":                {jetStream: true, secondStream: true},
 		"a second stream, the hub named": {jetStream: true, secondStream: true, startsCutOff: true, flag: named},
 		"no JetStream":                   {},
+		"no JetStream, a restart":        {restarts: true},
+		"a second stream, a restart":     {jetStream: true, secondStream: true, restarts: true},
 		"no JetStream, the hub named":    {startsCutOff: true, flag: named},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -87,12 +90,17 @@ func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
 			if c.startsCutOff {
 				h.hub.Shutdown()
 			}
-			publisher := newSite(t).start("usagebus-publisher", append(strings.Fields(c.flag), quick, "--server", h.leafURL, "--health", health)...)
+			s, args := newSite(t), append(strings.Fields(c.flag), quick, "--server", h.leafURL, "--health", health)
+			publisher := s.start("usagebus-publisher", args...)
 			if !c.startsCutOff {
 				h.awaitTicks()
 				h.hub.Shutdown()
 			}
 			publisher.WaitFor("has not confirmed")
+			if c.restarts {
+				publisher.Stop(syscall.SIGTERM)
+				s.start("usagebus-publisher", args...).WaitFor("has not confirmed")
+			}
 			awaitHealthz(t, health, http.StatusServiceUnavailable, "")
 			time.Sleep(time.Second) // for more ticks
 			h.hub = startServer(t, h.hubConfig)

@@ -14,6 +14,18 @@ import (
 type confirmers struct {
 	only    string // the --js-domain
 	streams []confirmer
+	// changed says that a stream has been met since the file was last written.
+	changed bool
+}
+
+func newConfirmers(only string, remembered []string) confirmers {
+	c := confirmers{only: only}
+	if only == "" {
+		for _, domain := range remembered {
+			c.streams = append(c.streams, confirmer{domain: domain})
+		}
+	}
+	return c
 }
 
 type confirmer struct {
@@ -39,6 +51,7 @@ func (c *confirmers) of(ack []byte) *confirmer {
 			return &c.streams[i]
 		}
 	}
+	c.changed = c.only == ""
 	if len(c.streams) == 1 && c.streams[0].domain == "" {
 		// Its server has been given a domain. If this is another stream instead, the first is added again when it answers.
 		c.streams[0] = confirmer{domain: string(domain)}
@@ -50,6 +63,23 @@ func (c *confirmers) of(ack []byte) *confirmer {
 	}
 	c.streams = append(c.streams, confirmer{domain: string(domain)})
 	return &c.streams[len(c.streams)-1]
+}
+
+// forget drops a stream that is known to be gone.
+func (c *confirmers) forget(domain string) {
+	c.streams = slices.DeleteFunc(c.streams, func(s confirmer) bool { return s.domain == domain })
+}
+
+// takeChange returns all the domains if one has been met since the last call, and otherwise none.
+func (c *confirmers) takeChange() (domains []string) {
+	if !c.changed {
+		return nil
+	}
+	c.changed = false
+	for _, s := range c.streams {
+		domains = append(domains, s.domain)
+	}
+	return domains
 }
 
 func (c *confirmers) startTick() {

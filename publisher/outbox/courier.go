@@ -8,6 +8,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -42,7 +44,6 @@ var (
 	errDisconnected  = errors.New("not connected")
 	errSilence       = errors.New("no answer")
 	errNoStream      = errors.New("no stream takes the samples")
-	errStreamAway    = errors.New("the stream that confirmed earlier ticks is out of reach; if JetStream was turned off on purpose, restart the publisher")
 	errNotOursToMake = errors.New("this user may not look for " + schema.StreamUsage + ": if it is missing, start a consumer that may make it, whose log says if it cannot")
 )
 
@@ -64,6 +65,7 @@ const (
 type courier struct {
 	conn       *nats.Conn
 	streams    bus.Streams
+	file       string // remembers the confirmers
 	status     chan nats.Status
 	inbox      string
 	replies    *nats.Subscription
@@ -85,12 +87,14 @@ type courier struct {
 	outcome    chan error
 }
 
-func newCourier(conn *nats.Conn, streams bus.Streams) *courier {
+func newCourier(conn *nats.Conn, streams bus.Streams, dir string) *courier {
+	file := filepath.Join(dir, confirmersFile)
 	name := rand.Text()[:10]
 	prefix, _, _ := strings.Cut(conn.NewInbox(), ".")
 	return &courier{
-		conn: conn, streams: streams.ForPublisher(), confirmers: confirmers{only: bus.Domain(conn)},
-		name: name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
+		conn: conn, streams: streams.ForPublisher(), file: file,
+		confirmers: newConfirmers(bus.Domain(conn), loadConfirmers(file, bus.Hosts(conn))),
+		name:       name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
 		patience: ackPatience, status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
 	}
 }
@@ -134,7 +138,11 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 		return c.unready
 	case errors.Is(c.unready, bus.ErrNoJetStream) && c.hasMetStream():
 		// The hub is away, or the server's disk is full. Sending live would lose what waiting does not.
-		c.unready = errStreamAway
+		c.unready = fmt.Errorf("the stream that confirmed earlier ticks is out of reach; if it is gone on purpose, delete any file %s and restart", c.file)
+	case errors.Is(c.unready, bus.ErrNoStream):
+		c.mu.Lock()
+		c.confirmers.forget(c.conn.ConnectedDomain())
+		c.mu.Unlock()
 	case errors.Is(c.unready, bus.ErrNoJetStream):
 		c.mode, c.unready = live, nil
 		c.saidLive.Do(func() {
@@ -154,6 +162,26 @@ func (c *courier) hasMetStream() bool {
 	return len(c.confirmers.streams) > 0
 }
 
+// rememberConfirmers keeps the domains beyond the server for the next run. The server's own needs no remembering.
+func (c *courier) rememberConfirmers() {
+	c.mu.Lock()
+	domains := c.confirmers.takeChange()
+	c.mu.Unlock()
+	if len(domains) == 0 {
+		return
+	}
+	if hasJetStream, _ := c.conn.ConnectedServerJetStream(); hasJetStream || !c.conn.IsConnected() {
+		own := c.conn.ConnectedDomain()
+		domains = slices.DeleteFunc(domains, func(domain string) bool { return domain == own })
+	}
+	if len(domains) == 0 {
+		return
+	}
+	if err := saveConfirmers(c.file, savedConfirmers{Servers: bus.Hosts(c.conn), Domains: domains}); err != nil {
+		slog.Warn("cannot keep which streams confirm the ticks; --js-domain makes that needless", "error", err)
+	}
+}
+
 // deliver returns nil once the broker has all of a tick.
 func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration) error {
 	if err := c.prepare(ctx); err != nil {
@@ -171,6 +199,7 @@ func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration
 	switch {
 	case err == nil:
 		c.patience = max(ackPatience, c.patience-c.patience/16)
+		c.rememberConfirmers()
 		return nil
 	case !c.conn.IsConnected():
 		return errDisconnected

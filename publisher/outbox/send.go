@@ -24,7 +24,7 @@ const (
 
 // send drains the outbox until the context ends.
 func (o *Outbox) send(ctx context.Context) {
-	courier := newCourier(o.config.Conn, o.config.Streams)
+	courier := newCourier(o.config.Conn, o.config.Streams, o.config.Dir)
 	defer courier.close()
 	warnings := rate.Sometimes{Interval: time.Minute}
 	for delay := minRetryDelay; ctx.Err() == nil; {
