@@ -2,31 +2,32 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"time"
 
 	"golang.org/x/time/rate"
+
+	"github.com/usagebus/usagebus/consumer/output"
 )
 
 const (
-	checkpointVersion = 1
-	saveEvery         = 30 * time.Second
-	maxStill          = 2 * time.Minute
+	saveEvery = 30 * time.Second
+	maxStill  = 2 * time.Minute
 )
 
 // position is the last message that was taken from the stream. A stream can
 // use a sequence number again, so the time confirms it.
 type position struct {
-	Time time.Time `msgpack:"time"`
-	Seq  uint64    `msgpack:"seq"`
+	Time time.Time
+	Seq  uint64
 	// Exact is false if no such message was taken, and reading starts at Time.
-	Exact bool `msgpack:"exact"`
+	Exact bool
 }
 
-type checkpoint struct {
-	Position position `msgpack:"position"`
-	Feed     []byte   `msgpack:"feed"`
+func (p position) isAfter(other position) bool {
+	return p.Time.After(other.Time) || p.Time.Equal(other.Time) && p.Seq > other.Seq
 }
 
 // keepHouse does what needs no broker: checkpoints, rotation, retries and the pulse.
@@ -54,12 +55,13 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 				return
 			}
 			if hangup {
-				_ = r.Outputs.Reopen() // saving meets the same error
+				_ = r.eachSet((*output.Set).Reopen) // saving meets the same error
 				r.Feed.reload()
 			}
-			if hangup || r.unsaved != nil || r.Outputs.Backlog() > 0 || due {
+			if hangup || r.unsaved != nil || r.unwritten() > 0 || due {
 				began := time.Now()
-				if r.unsaved = r.Outputs.Flush(); r.unsaved == nil {
+				r.unsaved = r.eachSet((*output.Set).Flush)
+				if r.unsaved == nil {
 					r.unsaved = r.save(false)
 				}
 				plan = schedule{saved: began, took: time.Since(began)}
@@ -71,16 +73,38 @@ func (r *Runner) keepHouse(ctx context.Context, hangups <-chan os.Signal) {
 	}
 }
 
+// eachSet acts on the runner's outputs, and on its follower's.
+func (r *Runner) eachSet(act func(*output.Set) error) error {
+	if r.follower == nil {
+		return act(r.Outputs)
+	}
+	return errors.Join(act(r.Outputs), act(r.follower.outputs))
+}
+
+// unwritten returns how many bytes of output wait for the disk.
+func (r *Runner) unwritten() int {
+	if r.follower == nil {
+		return r.Outputs.Backlog()
+	}
+	return r.Outputs.Backlog() + r.follower.outputs.Backlog()
+}
+
 func (r *Runner) restore() error {
+	if err := r.follower.restore(); err != nil {
+		return r.follower.outputs.Damaged(err)
+	}
 	if len(r.Outputs.State()) == 0 {
 		return nil
 	}
-	var saved checkpoint
-	if err := UnmarshalState(r.Outputs.State(), checkpointVersion, &saved); err != nil {
-		return err
+	saved, err := checkpointFormat.Unmarshal(r.Outputs.State())
+	if err == nil {
+		err = r.Feed.Restore(saved.Feed)
 	}
-	r.position, r.restored = saved.Position, true
-	return r.Feed.Restore(saved.Feed)
+	if err != nil {
+		return r.Outputs.Damaged(err)
+	}
+	r.position, r.restored = position(saved.Position), true
+	return nil
 }
 
 func (r *Runner) state() ([]byte, error) {
@@ -88,10 +112,14 @@ func (r *Runner) state() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return marshalSized(checkpointVersion, &checkpoint{Position: r.position, Feed: feed}, len(feed)+1024)
+	return checkpointFormat.Append(make([]byte, 0, len(feed)+1024), &savedCheckpoint{Position: savedPosition(r.position), Feed: feed})
 }
 
+// save commits the follower first. If a crash comes between the two, it is ahead, and waits; behind, it would miss ticks.
 func (r *Runner) save(final bool) error {
+	if err := r.follower.save(r.position, final); err != nil {
+		return err
+	}
 	state, err := r.state()
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -15,12 +16,14 @@ const (
 	probeAgain = 50 * time.Millisecond
 )
 
+var errNotDelivered = errors.New("the broker has messages for this consumer, and sends none")
+
 // wake moves the feed on by the clock, and reports whether the subscription is still good.
 func (r *Runner) wake(ctx context.Context) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	s := r.source
-	if s == nil || r.Outputs.Backlog() > maxUnwritten {
+	if s == nil || r.unwritten() > maxUnwritten {
 		return false
 	}
 	if r.Conn.IsClosed() {
@@ -66,9 +69,14 @@ func (r *Runner) advanceIfAtEnd(ctx context.Context, s *source) bool {
 	}
 	if s.idle = atEnd; !atEnd {
 		r.timer.Reset(probeAgain)
-		return time.Since(s.heard) < maxLag || time.Since(s.confirmed) < maxLag
+		isGood := time.Since(s.heard) < maxLag || time.Since(s.confirmed) < maxLag
+		if !isGood {
+			r.unread = cmp.Or(err, s.failure, errNotDelivered)
+		}
+		return isGood
 	}
-	s.caughtUp, s.confirmed, r.lag = true, time.Now(), 0
+	s.caughtUp, s.confirmed, r.lag, r.unread = true, time.Now(), 0, nil
+	r.follower.join(r.Feed)
 	r.Feed.SetBehind(false)
 	r.check(r.Feed.Advance(asked))
 	r.setTimer(s)

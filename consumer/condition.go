@@ -20,7 +20,11 @@ type Condition struct {
 func (r *Runner) Condition() Condition {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	c := Condition{Lag: r.lag, Lost: r.Feed.stats.Expired, Trouble: r.unread}
+	stats := r.Feed.stats
+	c := Condition{Lag: r.lag, Lost: stats.Expired + stats.Refused, Trouble: r.Feed.refusing()}
+	if r.unread != nil {
+		c.Trouble = errors.Join(c.Trouble, fmt.Errorf("cannot read the stream: %w", r.unread))
+	}
 	if r.unsaved != nil {
 		c.Trouble = errors.Join(c.Trouble, fmt.Errorf("cannot write the output or the state: %w", r.unsaved))
 	}

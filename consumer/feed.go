@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -54,6 +55,7 @@ type Stats struct {
 	Incomplete int64 // ticks given up before they were whole
 	Duplicates int64 // ticks dropped because another live publisher has the node's name
 	Skipped    int64 // messages
+	Refused    int64 // of the skipped and the duplicates, those that were sound, but past a limit or from a second publisher
 	Gaps       int64 // jumps in a node's seq or in the stream
 	Missed     int64 // messages that the jumps in seq passed over
 	Expired    int64 // messages that left the stream before they were read
@@ -63,6 +65,7 @@ type Stats struct {
 // It serves one goroutine, and allocates nothing for a steady tick.
 type Feed struct {
 	machines   []Machine
+	own        []Machine // those whose states are saved with the feed's
 	history    history.History
 	nodes      map[string]*sender // by subject token
 	heldBytes  int
@@ -74,6 +77,9 @@ type Feed struct {
 	interrupted bool
 	next        time.Time
 	expired     time.Time
+	crowded     time.Time // when room was last made for a newcomer
+	refusal     refusal
+	forgotten   []string // nodes that the machines have yet to drop
 
 	decoder schema.Decoder
 	subject []byte
@@ -84,7 +90,7 @@ type Feed struct {
 
 // NewFeed returns a feed that calls the machines in the order given.
 func NewFeed(machines ...Machine) *Feed {
-	f := &Feed{machines: machines, nodes: map[string]*sender{}}
+	f := &Feed{machines: slices.Clip(machines), own: machines, nodes: map[string]*sender{}}
 	f.skips.Interval, f.duplicates.Interval, f.expiries.Interval = warnEvery, warnEvery, warnEvery
 	return f
 }
@@ -119,12 +125,12 @@ func (f *Feed) Receive(d Delivery) error {
 		return nil
 	}
 	f.heldBytes, a.bytes = f.heldBytes-a.bytes, 0
-	if f.history.SeriesWith(heartbeat.Node, len(rest)) > MaxSeries {
-		return f.skip(d, fmt.Errorf("its tick would pass the limit of %d series", MaxSeries))
+	if err := f.admitSeries(heartbeat.Node, len(rest)); err != nil {
+		return f.skip(d, err)
 	}
 
 	t := &f.tick
-	t.Heartbeat, t.Messages, t.Time = heartbeat, rest, time.UnixMicro(heartbeat.TimeUS)
+	t.Heartbeat, t.Messages, t.Time, t.Received = heartbeat, rest, time.UnixMicro(heartbeat.TimeUS), d.Time
 	if taken := d.Time.Add(-a.age); t.Time.Sub(taken).Abs() > maxSkew {
 		t.Time = taken
 	}
@@ -133,7 +139,7 @@ func (f *Feed) Receive(d Delivery) error {
 	if !f.history.Apply(t) {
 		if t.Duplicate {
 			f.stats.Duplicates++
-			return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, ErrDuplicateNode)
+			return f.refuse(d, heartbeat.Node, ErrDuplicateNode)
 		}
 		f.stats.Repeats++
 		return nil
@@ -165,6 +171,9 @@ func (f *Feed) Advance(now time.Time) error {
 
 func (f *Feed) skip(d Delivery, reason error) error {
 	f.stats.Skipped++
+	if errors.As(reason, new(limitError)) {
+		return f.refuse(d, "", reason)
+	}
 	return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, reason)
 }
 
@@ -179,12 +188,6 @@ func (f *Feed) unlessSkipped(err error) error {
 		return err
 	}
 	return nil
-}
-
-func (f *Feed) expire(messages uint64) {
-	f.stats.Gaps++
-	f.stats.Expired += int64(messages)
-	f.expiries.Do(func() { slog.Warn("messages left the stream before they were read", "messages", messages) })
 }
 
 func (f *Feed) reload() {
@@ -213,9 +216,10 @@ func (f *Feed) setTime(now time.Time, usual time.Duration) {
 func (f *Feed) advance() (err error) {
 	if now := f.clock.Now; now.Sub(f.expired).Abs() > time.Minute {
 		f.expired = now
-		f.history.Expire(now)
+		f.forgotten = append(f.forgotten, f.history.Expire(now)...)
 		f.forgetSenders(now)
 	}
+	err = f.tellForgotten()
 	f.next = time.Time{}
 	for _, m := range f.machines {
 		next, failure := m.Advance(f.clock)

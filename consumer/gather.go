@@ -13,8 +13,9 @@ const (
 	maxOpenTicks = 4
 	// messageBytes is about what a decoded message takes, beside its strings.
 	messageBytes = 800
-	// keepBuffers is how long a silent node keeps its buffers.
-	keepBuffers = time.Hour
+	// How long a silent node keeps its empty buffers, and its unfinished ticks.
+	keepBuffers    = time.Minute
+	keepUnfinished = time.Hour
 )
 
 // sender is what is held of one node's messages.
@@ -43,8 +44,8 @@ func (f *Feed) gather(d Delivery) (*sender, error) {
 		return nil, nil
 	}
 	if !known {
-		if max(len(f.nodes), f.history.Nodes()) >= MaxNodes && !f.history.Knows(m.Node) {
-			return nil, fmt.Errorf("there are already %d nodes, which is the limit", MaxNodes)
+		if err := f.admitNode(m.Node, d.Time); err != nil {
+			return nil, err
 		}
 		f.nodes[token] = s
 	}
@@ -54,14 +55,14 @@ func (f *Feed) gather(d Delivery) (*sender, error) {
 		latest.buffers[latest.held], a.buffers[a.held] = a.spare(), m
 	}
 	if a.held >= MaxTickMessages {
-		return nil, fmt.Errorf("its tick has more than %d messages, which is the limit", MaxTickMessages)
+		return nil, limitError(fmt.Sprintf("its tick has more than %d messages, which is the limit", MaxTickMessages))
 	}
 	if a.keep(d.Age) {
 		a.bytes += messageBytes + len(d.Payload)
 		f.heldBytes += messageBytes + len(d.Payload)
 	}
 	if f.heldBytes > MaxHeldBytes {
-		return nil, fmt.Errorf("unfinished ticks hold over %d MiB, which is the limit; gave up the largest, of %s", MaxHeldBytes>>20, f.shed())
+		return nil, limitError(fmt.Sprintf("unfinished ticks hold over %d MiB, which is the limit; gave up the largest, of %s", MaxHeldBytes>>20, f.shed()))
 	}
 	return s, nil
 }
@@ -122,9 +123,11 @@ func (f *Feed) shed() (largest string) {
 	return largest
 }
 
+// forgetSenders frees the buffers of silent nodes. One with an unfinished tick may yet send the rest, so it waits longer.
 func (f *Feed) forgetSenders(now time.Time) {
 	for token, s := range f.nodes {
-		if now.Sub(s.heard) > keepBuffers {
+		silence := now.Sub(s.heard)
+		if silence > keepUnfinished || silence > keepBuffers && len(s.open) == 1 && s.open[0].held == 0 {
 			f.giveUp(s, func(*assembly) bool { return true })
 			delete(f.nodes, token)
 		}

@@ -26,16 +26,22 @@ type Machine interface {
 	Restore(state []byte) error
 }
 
+// Forgetter is a [Machine] that keeps something for each node. It is told when the feed drops a silent
+// node's baselines, so that its memory is bounded as the feed's is.
+type Forgetter interface {
+	Forget(node string, clock Clock) error
+}
+
 // Clock is a consumer's time, which is the broker's.
 type Clock struct {
-	Now time.Time `msgpack:"now"`
+	Now time.Time
 	// GapEnd is when the last reconnect, or gap in the whole stream, ended.
-	GapEnd time.Time `msgpack:"gap_end"`
+	GapEnd time.Time
 	// Settled is when every publisher has had time to reconnect since.
-	Settled time.Time `msgpack:"settled"`
+	Settled time.Time
 	// Behind says that Now is in the past: the consumer is catching up, or
 	// replaying. Files are written as ever, but nobody should be told that this is news.
-	Behind bool `msgpack:"-"`
+	Behind bool
 }
 
 // SilentAt returns when a node that was last heard at the given time will have

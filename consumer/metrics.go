@@ -26,6 +26,6 @@ func (r *Runner) register() {
 		r.Monitor.Counter("consumer_"+c.name+"_total", c.help, locked(func() float64 { return float64(*c.count) }))
 	}
 	r.Monitor.Gauge("consumer_lag_seconds", "How far behind the stream the consumer is.", locked(func() float64 { return r.lag.Seconds() }))
-	r.Monitor.Gauge("consumer_unwritten_bytes", "Output that waits for the disk.", locked(func() float64 { return float64(r.Outputs.Backlog()) }))
+	r.Monitor.Gauge("consumer_unwritten_bytes", "Output that waits for the disk.", locked(func() float64 { return float64(r.unwritten()) }))
 	r.Monitor.Check(func() error { return r.Condition().Trouble })
 }

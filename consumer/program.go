@@ -28,6 +28,11 @@ type Program struct {
 	Name string
 	// FromStart makes a first start read all that the stream holds.
 	FromStart bool
+	// Dir, if set, keeps the checkpoint in place of the instance's folder, so that it stays with the output
+	// whichever program writes that. The caller has locked it.
+	Dir string
+	// Adopts, if set, says whether Dir may go on from the instance's checkpoint, which was saved at the given time, if it has none of its own.
+	Adopts func(saved time.Time) bool
 	// Build makes the machines and opens their outputs.
 	Build func(*Env) ([]Machine, error)
 }
@@ -89,19 +94,75 @@ func (f Flags) Run(ctx context.Context, p Program) error {
 
 // Runner builds the program on a daemon that has started.
 func (p Program) Runner(d *daemon.Daemon, nodes []string) (*Runner, error) {
-	outputs, err := output.Load(d.Dir)
+	instance, err := output.Load(d.Dir)
 	if err != nil {
 		return nil, err
 	}
-	hurry := make(chan struct{}, 1)
-	machines, err := p.Build(&Env{Outputs: outputs, Conn: d.Conn, Monitor: d.Monitor, Dir: d.Dir, Nodes: nodes, hurry: hurry})
+	r, err := p.runner(d, nodes, instance)
+	if err == nil && r.Outputs.IsAdopted() {
+		r.Outputs.Succeed(instance)
+	}
+	return r, err
+}
+
+// RunnerWith is [Program.Runner] for a program with a Dir, and a second one that is fed from the same
+// subscription and history. The second keeps its state in the instance's folder.
+func (p Program) RunnerWith(d *daemon.Daemon, second Program) (*Runner, error) {
+	instance, err := output.Load(d.Dir)
+	if err != nil {
+		return nil, err
+	}
+	r, err := p.runner(d, nil, instance)
+	if err != nil {
+		return nil, err
+	}
+	machines, err := second.Build(r.env(d, instance))
+	if err != nil {
+		instance.Close()
+		r.Outputs.Close()
+		return nil, err
+	}
+	r.follower = &follower{machines: machines, outputs: instance}
+	return r, nil
+}
+
+func (p Program) runner(d *daemon.Daemon, nodes []string, instance *output.Set) (*Runner, error) {
+	outputs, err := p.load(instance)
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{
+		Name: filepath.Base(d.Dir), Conn: d.Conn, Streams: d.Streams, Outputs: outputs, Nodes: nodes, Monitor: d.Monitor,
+		hurry: make(chan struct{}, 1),
+	}
+	if p.FromStart {
+		r.Back = WholeStream
+	}
+	machines, err := p.Build(r.env(d, outputs))
 	if err != nil {
 		outputs.Close()
 		return nil, err
 	}
-	r := &Runner{Name: filepath.Base(d.Dir), Conn: d.Conn, Streams: d.Streams, Feed: NewFeed(machines...), Outputs: outputs, Nodes: nodes, Monitor: d.Monitor, hurry: hurry}
-	if p.FromStart {
-		r.Back = WholeStream
-	}
+	r.Feed = NewFeed(machines...)
 	return r, nil
+}
+
+// load returns the program's checkpoint.
+func (p Program) load(instance *output.Set) (*output.Set, error) {
+	if p.Dir == "" {
+		return instance, nil
+	}
+	own, err := output.Load(p.Dir)
+	if err != nil || len(own.State()) > 0 || p.Adopts == nil {
+		return own, err
+	}
+	saved, err := checkpointFormat.Unmarshal(instance.State())
+	if err == nil && !saved.Follows && p.Adopts(saved.Position.Time) {
+		own.Adopt(instance)
+	}
+	return own, nil
+}
+
+func (r *Runner) env(d *daemon.Daemon, outputs *output.Set) *Env {
+	return &Env{Outputs: outputs, Conn: d.Conn, Monitor: d.Monitor, Dir: d.Dir, Nodes: r.Nodes, hurry: r.hurry}
 }

@@ -75,7 +75,7 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 	if err != nil {
 		return err
 	}
-	messages, err := ordered.Messages(jetstream.PullMaxMessages(pullBatch))
+	messages, err := ordered.Messages(pullSize(ordered.CachedInfo()))
 	if err != nil {
 		return err
 	}
@@ -115,10 +115,12 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 	return feed.finish()
 }
 
-func (f *Feed) finish() (err error) {
-	for _, m := range f.machines {
+func (f *Feed) finish() error { return finish(f.machines, f.clock) }
+
+func finish(machines []Machine, clock Clock) (err error) {
+	for _, m := range machines {
 		if finisher, ok := m.(Finisher); ok {
-			err = errors.Join(err, finisher.Finish(f.clock))
+			err = errors.Join(err, finisher.Finish(clock))
 		}
 	}
 	return err

@@ -43,8 +43,9 @@ type Runner struct {
 	// Messages are handled on the subscription's own goroutine, under mu.
 	mu       sync.Mutex
 	position position
-	restored bool    // and not yet subscribed
-	source   *source // nil while there is no subscription
+	follower *follower // nil in most programs
+	restored bool      // and not yet subscribed
+	source   *source   // nil while there is no subscription
 	timer    *time.Timer
 	wakeFor  time.Time // the Feed.Next that the timer is set for
 	lag      time.Duration
@@ -73,9 +74,11 @@ func (r *Runner) Run(ctx context.Context) error {
 		r.Streams = bus.FindOnly()
 	}
 	defer r.Outputs.Close()
+	defer r.follower.close()
 	var err error
-	if r.Do(func() { err = r.restore() }); err != nil {
-		return r.Outputs.Damaged(err)
+	r.Do(func() { err = r.restore() })
+	if err != nil {
+		return err
 	}
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
@@ -92,6 +95,7 @@ func (r *Runner) Run(ctx context.Context) error {
 	warnings := rate.Sometimes{Interval: warnEvery}
 	for running.Err() == nil {
 		if err := r.consume(running); err != nil && running.Err() == nil {
+			r.Do(func() { r.unread = err })
 			warnings.Do(func() { slog.Warn("cannot read the stream; trying again", "error", err) })
 			select {
 			case <-running.Done():
@@ -106,7 +110,8 @@ func (r *Runner) Run(ctx context.Context) error {
 	}
 	if keeps {
 		r.Do(func() {
-			if err = r.Feed.finish(); err == nil {
+			err = errors.Join(r.Feed.finish(), r.follower.finish(r.Feed.clock))
+			if err == nil {
 				err = r.save(true)
 			}
 		})
@@ -117,7 +122,8 @@ func (r *Runner) Run(ctx context.Context) error {
 // consume runs one subscription, which lasts as long as its connection to the server.
 func (r *Runner) consume(ctx context.Context) error {
 	var blocked bool
-	if r.Do(func() { blocked = r.Outputs.Backlog() > maxUnwritten }); blocked {
+	r.Do(func() { blocked = r.unwritten() > maxUnwritten })
+	if blocked {
 		return errors.New("too much output waits for the disk")
 	}
 	stop, err := r.subscribe(ctx)
@@ -128,11 +134,15 @@ func (r *Runner) consume(ctx context.Context) error {
 	for {
 		select {
 		case <-ctx.Done():
-			return nil
 		case <-r.timer.C:
-			if !r.wake(ctx) {
-				return nil
-			}
+		}
+		isGood := ctx.Err() == nil && r.wake(ctx)
+		if ctx.Err() != nil && r.Name != "" {
+			r.drain(ctx)
+		}
+		if !isGood {
+			r.Do(func() { err = r.unread })
+			return err
 		}
 	}
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strconv"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -151,15 +148,6 @@ func TestRunnerWithoutJetStreamStopsWhenAMachineFails(t *testing.T) {
 	r.await(t, "1 [0 0]", func() { publish(t, conn, tick) })
 	if err := wait(); !errors.Is(err, full) {
 		t.Error(err)
-	}
-}
-
-func TestDamagedStateIsNamedAndKept(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "state.msgpack")
-	must(t, os.WriteFile(path, []byte("damaged"), 0o600))
-	_, err := output.Load(filepath.Dir(path))
-	if kept, _ := os.ReadFile(path); err == nil || !strings.Contains(err.Error(), path) || string(kept) != "damaged" {
-		t.Errorf("got %v, and the file has %q", err, kept)
 	}
 }
 

@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -36,6 +37,9 @@ type source struct {
 
 	probe     probe     // zero without JetStream
 	confirmed time.Time // when it last found us at the end
+	failure   error     // the last that the client reported
+
+	live []*nats.Subscription // without JetStream
 }
 
 // age returns how old a message is. It adds up differences, so neither clock need be right.
@@ -87,33 +91,15 @@ func (r *Runner) begin(s *source, now time.Time, caughtUp bool) {
 	r.setTimer(s)
 }
 
-// startAt makes a position the one to come back to after a crash. If lost, the
-// messages since the checkpoint are gone, and the lines made from them stay. The caller holds mu.
-func (r *Runner) startAt(p position, lost bool) error {
-	if r.position = p; lost {
-		r.Feed.Interrupted()
-		if err := r.Outputs.Keep(); err != nil {
-			return err
-		}
-	}
-	if r.restored || r.Feed.stats.Ticks > 0 {
-		r.unsaved = r.save(false)
-		return nil
-	}
-	state, err := r.state()
-	r.Outputs.Begin(state)
-	return err
-}
-
 func (r *Runner) subscribeLive(s *source) (func(), error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := r.startAt(r.position, true); err != nil {
+	r.follower.join(r.Feed)
+	if err := r.startAt(r.position, true, nil); err != nil {
 		return nil, err
 	}
-	var subs []*nats.Subscription
 	stop := func() {
-		for _, sub := range subs {
+		for _, sub := range s.live {
 			_ = sub.Unsubscribe() // it fails only if the subscription is gone already
 		}
 	}
@@ -131,35 +117,13 @@ func (r *Runner) subscribeLive(s *source) (func(), error) {
 			stop()
 			return nil, err
 		}
-		subs = append(subs, sub)
+		s.live = append(s.live, sub)
 	}
 	slog.Info("the server has no JetStream: what is sent while this consumer is away is lost to it")
 	r.Feed.SetBehind(false)
+	r.unread = nil
 	r.begin(s, time.Now(), true)
 	return stop, nil
-}
-
-// locate checks the position against what the stream holds. The caller holds mu.
-func (r *Runner) locate(stream *jetstream.StreamInfo) error {
-	held, p := stream.State, r.position
-	before := max(held.FirstSeq, 1) - 1
-	switch {
-	case p.Time.IsZero():
-		// Our clock may be behind the broker's.
-		now := time.Now().Round(0)
-		if held.LastTime.After(now) {
-			now = held.LastTime
-		}
-		return r.startAt(position{Time: now.Add(-max(r.Back, lookBack)), Seq: before}, r.restored)
-	case p.Seq > held.LastSeq || p.Exact && stream.Created.After(p.Time) && held.FirstTime.After(p.Time) && p.Seq > before:
-		r.Feed.stats.Gaps++
-		slog.Warn("the stream has lost messages or was made again; going on by time", "from", p.Time)
-		return r.startAt(position{Time: p.Time}, true)
-	case p.Seq < before && (held.Msgs == 0 || held.FirstTime.After(p.Time)):
-		r.Feed.expire(before - p.Seq)
-		return r.startAt(position{Time: p.Time, Seq: before}, true)
-	}
-	return nil
 }
 
 func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error) {
@@ -201,7 +165,10 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 		if err == nil && r.source == s {
 			r.take(s, m, meta, part, meta.Sequence.Consumer <= info.NumPending)
 		}
-	}, jetstream.PullMaxMessages(pullBatch))
+	}, pullSize(info), jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) {
+		// The client holds a lock of its own here, which a caller that holds mu may want.
+		go r.Do(func() { s.failure = err })
+	}))
 	if err != nil {
 		return nil, err
 	}
@@ -213,24 +180,32 @@ func (r *Runner) subscribeStream(ctx context.Context, s *source) (func(), error)
 	return func() { go consuming.Stop() }, nil
 }
 
+// pullSize stays within the server's max_request_batch, which refuses a larger request outright.
+func pullSize(consumer *jetstream.ConsumerInfo) jetstream.PullMaxMessages {
+	return jetstream.PullMaxMessages(min(pullBatch, cmp.Or(consumer.Config.MaxRequestBatch, pullBatch)))
+}
+
 // take handles one message from the stream. The caller holds mu.
 func (r *Runner) take(s *source, m jetstream.Msg, meta *jetstream.MsgMetadata, part part, backlog bool) {
 	last, seq := r.position, meta.Sequence.Stream
-	r.lag = s.age(meta.Timestamp, time.Now())
+	r.lag, r.unread = s.age(meta.Timestamp, time.Now()), nil
 	s.caughtUp, s.probe.consumer, s.probe.taken = meta.NumPending == 0, meta.Consumer, meta.Sequence.Consumer
 	switch {
 	case last.Exact && seq == last.Seq && !meta.Timestamp.Equal(last.Time):
 		// The stream lost its end in a power cut, and has used the number again.
 		r.Feed.stats.Gaps++
 		r.source = nil
-		r.check(r.startAt(position{Time: last.Time}, true))
+		r.check(r.startAt(position{Time: last.Time}, true, nil))
 		return
 	case last.Exact && seq <= last.Seq:
 		return
 	case last.Exact && seq > last.Seq+1 && len(part) == 0:
-		r.Feed.expire(seq - last.Seq - 1)
+		r.check(r.Feed.expire(seq-last.Seq-1, last.Time, meta.Timestamp))
 	}
 	r.position = position{meta.Timestamp, seq, true}
+	if r.follower.isBefore(r.position) {
+		r.follower.join(r.Feed)
+	}
 	if part.has(m.Subject()) {
 		r.Feed.SetBehind(r.lag > maxLag)
 		r.check(r.Feed.Receive(deliveryOf(m, meta)))

@@ -1,111 +1,106 @@
 package consumer
 
 import (
-	"bytes"
 	"fmt"
-	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
-
-	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/internal/stored"
 	"github.com/usagebus/usagebus/schema"
 )
 
-const feedVersion = 1
-
-type versioned[State any] struct {
-	Version int   `msgpack:"version"`
-	State   State `msgpack:"state"`
-}
-
-// MarshalState returns state as msgpack, under a version. It is for [Machine.Save].
+// MarshalState returns state as msgpack, under a version from 1 up. It is for [Machine.Save].
 func MarshalState[State any](version int, state *State) ([]byte, error) {
-	return marshalSized(version, state, 0)
-}
-
-// marshalSized starts with room for so many bytes, which spares a large state a copy at each doubling.
-func marshalSized[State any](version int, state *State, size int) ([]byte, error) {
-	out := bytes.NewBuffer(make([]byte, 0, size))
-	err := msgpack.NewEncoder(out).Encode(versioned[*State]{version, state})
-	return out.Bytes(), err
+	return onlyVersion[State](version).Marshal(state)
 }
 
 // UnmarshalState reads what [MarshalState] wrote, and refuses any other version.
-func UnmarshalState[State any](data []byte, version int, state *State) error {
-	var saved struct {
-		Version int `msgpack:"version"`
-	}
-	if err := msgpack.Unmarshal(data, &saved); err != nil {
-		return err
-	}
-	if saved.Version != version {
-		return fmt.Errorf("the state has version %d, and this program reads version %d", saved.Version, version)
-	}
-	return msgpack.Unmarshal(data, &versioned[*State]{State: state})
+func UnmarshalState[State any](data []byte, version int, state *State) (err error) {
+	*state, err = onlyVersion[State](version).Unmarshal(data)
+	return err
 }
 
-type feedState struct {
-	Clock    Clock             `msgpack:"clock"`
-	Interval time.Duration     `msgpack:"interval"`
-	History  *history.History  `msgpack:"history"`
-	Partial  []partialTick     `msgpack:"partial"`
-	Machines map[string][]byte `msgpack:"machines"`
-}
-
-type partialTick struct {
-	Messages []*schema.Message `msgpack:"messages"`
-	Age      time.Duration     `msgpack:"age"`
-	Bytes    int               `msgpack:"bytes"`
+// onlyVersion is the format of a machine that has no upgrades.
+func onlyVersion[State any](version int) (format stored.Format[State]) {
+	for range version - 1 {
+		format.Upgrades = append(format.Upgrades, func([]byte) ([]byte, error) {
+			return nil, fmt.Errorf("this program reads only version %d", version)
+		})
+	}
+	return format
 }
 
 // Save returns the state of the history and of every machine, with the ticks
 // that are not yet whole, so it can be taken between any two messages.
-func (f *Feed) Save() ([]byte, error) {
-	state := feedState{Clock: f.clock, Interval: f.interval, History: &f.history, Machines: map[string][]byte{}}
+func (f *Feed) Save() (data []byte, err error) {
+	saved := savedFeed{Clock: savedClock{f.clock.Now, f.clock.GapEnd, f.clock.Settled}, Interval: f.interval}
+	if saved.History, err = f.history.Save(); err != nil {
+		return nil, err
+	}
+	if saved.Machines, err = saveMachines(f.own); err != nil {
+		return nil, err
+	}
 	for _, s := range f.nodes {
 		for _, a := range s.open {
 			if a.held > 0 {
-				state.Partial = append(state.Partial, partialTick{a.buffers[:a.held], a.age, a.bytes})
+				saved.Partial = append(saved.Partial, savedPartialTick{a.buffers[:a.held], a.age, a.bytes})
 			}
 		}
 	}
-	for _, m := range f.machines {
-		saved, err := m.Save()
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.Name(), err)
-		}
-		state.Machines[m.Name()] = saved
-	}
-	data, err := marshalSized(feedVersion, &state, f.savedBytes+f.savedBytes/16)
+	data, err = feedFormat.Append(make([]byte, 0, f.savedBytes+f.savedBytes/16), &saved)
 	f.savedBytes = len(data)
 	return data, err
 }
 
 // Restore gives a new feed what Save returned. A machine with no state there starts afresh.
 func (f *Feed) Restore(data []byte) error {
-	state := feedState{History: &f.history}
-	if err := UnmarshalState(data, feedVersion, &state); err != nil {
+	saved, err := feedFormat.Unmarshal(data)
+	if err != nil {
 		return err
 	}
-	f.clock, f.interval = state.Clock, state.Interval
-	for _, p := range state.Partial {
-		if len(p.Messages) == 0 {
-			continue
+	if saved.History != nil {
+		if err := f.history.Restore(saved.History); err != nil {
+			return err
 		}
-		a := &assembly{buffers: p.Messages, bytes: p.Bytes}
-		for range p.Messages {
-			a.keep(p.Age)
-		}
-		token := schema.Token(p.Messages[0].Node)
-		if f.nodes[token] == nil {
-			f.nodes[token] = &sender{heard: f.clock.Now}
-		}
-		f.nodes[token].open = append(f.nodes[token].open, a)
-		f.heldBytes += a.bytes
 	}
-	for _, m := range f.machines {
-		if saved, ok := state.Machines[m.Name()]; ok {
-			if err := m.Restore(saved); err != nil {
+	f.clock = Clock{Now: saved.Clock.Now, GapEnd: saved.Clock.GapEnd, Settled: saved.Clock.Settled}
+	f.interval = saved.Interval
+	for _, p := range saved.Partial {
+		f.restorePartial(p)
+	}
+	return restoreMachines(f.own, saved.Machines)
+}
+
+func (f *Feed) restorePartial(p savedPartialTick) {
+	if len(p.Messages) == 0 {
+		return
+	}
+	a := &assembly{buffers: p.Messages, bytes: p.Bytes}
+	for range p.Messages {
+		a.keep(p.Age)
+	}
+	token := schema.Token(p.Messages[0].Node)
+	if f.nodes[token] == nil {
+		f.nodes[token] = &sender{heard: f.clock.Now}
+	}
+	f.nodes[token].open = append(f.nodes[token].open, a)
+	f.heldBytes += a.bytes
+}
+
+func saveMachines(machines []Machine) (map[string][]byte, error) {
+	states := map[string][]byte{}
+	for _, m := range machines {
+		state, err := m.Save()
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.Name(), err)
+		}
+		states[m.Name()] = state
+	}
+	return states, nil
+}
+
+func restoreMachines(machines []Machine, states map[string][]byte) error {
+	for _, m := range machines {
+		if state, found := states[m.Name()]; found {
+			if err := m.Restore(state); err != nil {
 				return fmt.Errorf("%s: %w", m.Name(), err)
 			}
 		}

@@ -78,7 +78,7 @@ func newStatusReporter(r *Runner) *statusReporter {
 		Type: schema.TypeStatus, Host: schema.CleanName(cmp.Or(host, "unknown")), Name: schema.CleanName(r.Name),
 		StartedUS: time.Now().UnixMicro(), IntervalUS: StatusInterval.Microseconds(),
 	}}
-	for _, m := range r.Feed.machines {
+	for _, m := range r.machines() {
 		if len(s.identity.Machines) < schema.MaxStatusMachines {
 			s.identity.Machines = append(s.identity.Machines, schema.CleanName(m.Name()))
 		}

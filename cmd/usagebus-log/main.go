@@ -41,22 +41,13 @@ func (c *command) Run(ctx context.Context) error {
 		return err
 	}
 	dir := cmp.Or(c.Dir, filepath.Join(c.Consumer.Daemon.Bus.DataDir.DataDir, usagelog.DefaultDir))
-	isNew := !usagelog.HasRecords(dir)
-	if c.Consumer.Replay.Given() && (c.Dir == "" || !isNew) {
+	if c.Consumer.Replay.Given() && (c.Dir == "" || usagelog.HasRecords(dir)) {
 		return errors.New("a replay needs a --dir with no log in it, or usage would be counted twice")
 	}
-	var folder *usagelog.Folder
-	build := func(env *consumer.Env) (_ []consumer.Machine, err error) {
-		if folder, err = usagelog.OpenFolder(dir, c.Keep, env.Outputs); err != nil {
-			return nil, err
-		}
-		machine, err := usagelog.New(c.Log, folder)
-		return []consumer.Machine{machine}, err
+	log, err := usagelog.Open(dir, c.Log, c.Keep)
+	if err != nil {
+		return err
 	}
-	// With its state gone, a log that has records would count the stream twice if it began at the start.
-	err := c.Consumer.Run(ctx, consumer.Program{Name: program, FromStart: isNew, Build: build})
-	if folder != nil {
-		folder.Wait()
-	}
-	return err
+	defer log.Close()
+	return c.Consumer.Run(ctx, log.Program(ctx, program))
 }

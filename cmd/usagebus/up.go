@@ -67,6 +67,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 	daemon.KeepHeapSmall()
 	dataDir := c.Daemon.Bus.DataDir
 	checkBroker := func() error { return nil }
+	logDir := filepath.Join(dataDir.DataDir, usagelog.DefaultDir)
 	if c.embedsBroker() {
 		prepareToken(dataDir)
 		embedded, err := broker.Start(ctx, c.Broker, dataDir, c.Daemon.Streams)
@@ -84,6 +85,11 @@ func (c *upCommand) Run(ctx context.Context) error {
 	}
 	defer consumers.Close()
 	consumers.Monitor.Check(checkBroker)
+	log, err := usagelog.Open(logDir, c.Log, c.Keep)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
 	node, err := c.Publisher.Join(ctx, c.Daemon, consumers.Monitor)
 	if err != nil {
 		return err
@@ -95,11 +101,12 @@ func (c *upCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer page.Close()
-	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected, LogDir: filepath.Join(dataDir.DataDir, usagelog.DefaultDir), Tenants: tenantMap}
+	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected, LogDir: logDir, Tenants: tenantMap}
 
-	runner, err := consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
+	// The log leads, as it does in usagebus-log, and the rest follow it so that each sample is decoded once.
+	runner, err := log.Program(ctx, upInstance).RunnerWith(consumers, consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
 		return c.machines(env, tenantMap, site.Fleet)
-	}}.Runner(consumers, nil)
+	}})
 	if err != nil {
 		return err
 	}
@@ -123,15 +130,7 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fl
 	if err != nil {
 		return nil, err
 	}
-	folder, err := usagelog.OpenFolder(filepath.Join(c.Daemon.Bus.DataDir.DataDir, usagelog.DefaultDir), c.Keep, env.Outputs)
-	if err != nil {
-		return nil, err
-	}
-	log, err := usagelog.New(c.Log, folder)
-	if err != nil {
-		return nil, err
-	}
-	return []consumer.Machine{machine, judge, notifier, view, log}, errors.Join(
+	return []consumer.Machine{machine, judge, notifier, view}, errors.Join(
 		machine.AddFile(env.Outputs, logPath, shares.Mesos), env.Outputs.RotateAt(logPath, int64(c.SharesLog)))
 }
 

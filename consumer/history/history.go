@@ -1,18 +1,13 @@
 package history
 
 import (
-	"maps"
 	"slices"
 	"time"
-
-	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/usagebus/usagebus/schema"
 )
 
 const (
-	// KeepSilent is how long the baselines of a silent node are kept.
-	KeepSilent = 7 * 24 * time.Hour
 	// MissedTicks is how many heartbeats a node misses before it is silent.
 	MissedTicks = 3
 
@@ -25,12 +20,21 @@ const (
 type History struct {
 	nodes  map[string]*node
 	series int
+	// mostLiving is the highest weight that the nodes that were heard have had together.
+	mostLiving int
+	expired    time.Time
+	savedBytes int
 }
 
 // Apply fills in a whole tick's readings. It reports false, and changes
 // nothing, if the tick was applied before or is older than one that was.
 func (h *History) Apply(t *Tick) bool {
 	beat := t.Heartbeat
+	t.Formerly = ""
+	if h.isRenamed(t) {
+		t.Formerly = beat.FormerNode
+		h.rename(beat.FormerNode, beat.Node)
+	}
 	n := h.nodes[beat.Node]
 	if n == nil {
 		if h.nodes == nil {
@@ -67,32 +71,10 @@ func (h *History) SeriesWith(node string, count int) int {
 	return h.series + count
 }
 
-func (h *History) recount() {
-	h.series = 0
-	for _, n := range h.nodes {
-		h.series += len(n.Series)
-	}
-}
-
 // Applied reports whether a message belongs to a tick that is already behind.
 func (h *History) Applied(m *schema.Message) bool {
 	n := h.nodes[m.Node]
 	return n != nil && n.applied(m)
-}
-
-// Expire forgets the nodes that have been silent for [KeepSilent].
-func (h *History) Expire(now time.Time) {
-	maps.DeleteFunc(h.nodes, func(_ string, n *node) bool { return now.Sub(n.Time) > KeepSilent })
-	h.recount()
-}
-
-// EncodeMsgpack writes the baselines. Whoever stores them gives the version.
-func (h *History) EncodeMsgpack(e *msgpack.Encoder) error { return e.Encode(h.nodes) }
-
-// DecodeMsgpack reads what EncodeMsgpack wrote.
-func (h *History) DecodeMsgpack(d *msgpack.Decoder) error {
-	defer h.recount()
-	return d.Decode(&h.nodes)
 }
 
 // placement is how a tick stands to the node's previous one.
@@ -108,9 +90,9 @@ const (
 
 // run is how far one start of a publisher got.
 type run struct {
-	Run    string `msgpack:"run"`
-	BootID string `msgpack:"boot_id"`
-	Seq    int64  `msgpack:"seq"`
+	Run    string
+	BootID string
+	Seq    int64
 }
 
 func (n *node) applied(m *schema.Message) bool {
@@ -137,6 +119,8 @@ func (n *node) place(t *Tick) placement {
 	switch {
 	case n.applied(beat):
 		return repeated
+	case n.Renamed:
+		return unrelated
 	case contested && slices.ContainsFunc(n.Runs, func(r run) bool { return r.Run == beat.Run }):
 		return rival // a run that was succeeded goes on
 	case beat.BootID == latest.BootID || beat.BootID == "" || latest.BootID == "":

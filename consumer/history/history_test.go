@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
 	. "github.com/usagebus/usagebus/consumer/consumertest"
@@ -35,8 +34,8 @@ func newRig(t rapid.TB) *rig {
 }
 
 func (r *rig) apply(at time.Duration, messages ...schema.Message) bool {
-	saved, err := msgpack.Marshal(r.history)
-	if r.history = new(history.History); err != nil || msgpack.Unmarshal(saved, r.history) != nil {
+	saved, err := r.history.Save()
+	if err != nil || r.history.Restore(saved) != nil {
 		r.t.Fatal("cannot save and restore", err)
 	}
 	r.tick = history.Tick{Time: Epoch.Add(at)}

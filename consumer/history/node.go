@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -16,14 +17,18 @@ const (
 )
 
 type node struct {
-	Runs     []run         `msgpack:"runs"` // the latest first
-	Time     time.Time     `msgpack:"time"`
-	Interval time.Duration `msgpack:"interval"`
-	WallUS   int64         `msgpack:"wall_us"`
-	UptimeUS int64         `msgpack:"uptime_us"`
-	Own      series        `msgpack:"own"`
+	Runs     []run // the latest first
+	Time     time.Time
+	Interval time.Duration
+	WallUS   int64
+	UptimeUS int64
+	Own      series
 	// Series is in order of appearance, so that replays give readings in one order.
-	Series []*series `msgpack:"series"`
+	Series []*series
+	// Heard is when the broker got the last tick, which for a backlog is long after Time.
+	Heard time.Time
+	// Renamed says that the baselines went to another name. The runs stay, to tell repeats.
+	Renamed bool
 
 	byKey map[seriesKey]*series
 }
@@ -56,6 +61,7 @@ func (n *node) apply(t *Tick, place placement) {
 	}
 	n.sweep(t)
 	n.Time, n.Interval, n.WallUS, n.UptimeUS = t.Time, t.Interval(), beat.TimeUS, beat.UptimeUS
+	n.Heard, n.Renamed = cmp.Or(t.Received, t.Time), false
 }
 
 func (n *node) index() {

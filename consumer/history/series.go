@@ -16,23 +16,23 @@ var counterFields = slices.DeleteFunc(
 // series is a workload's, or the node's, baselines. Times are the node's uptime.
 type series struct {
 	// Sample has the baselines of all its counters but the lapsed.
-	Sample schema.Message `msgpack:"sample"`
-	Lapsed *lapsed        `msgpack:"lapsed,omitempty"`
+	Sample schema.Message
+	Lapsed *lapsed
 	// FromZero says that the counters were all zero at StartUS.
-	FromZero bool  `msgpack:"from_zero,omitempty"`
-	StartUS  int64 `msgpack:"start_us,omitempty"`
+	FromZero bool
+	StartUS  int64
 	// Dips has how far each counter fell lately.
-	Dips     *schema.Values `msgpack:"dips,omitempty"`
-	DippedUS int64          `msgpack:"dipped_us,omitempty"`
-	Ended    bool           `msgpack:"ended,omitempty"`
+	Dips     *schema.Values
+	DippedUS int64
+	Ended    bool
 
 	reading int // while a tick is applied: one more than its index in Tick.Series
 }
 
 // lapsed is the last reading of each counter that has gone missing from the samples.
 type lapsed struct {
-	Last   schema.Values `msgpack:"last"`
-	ReadUS schema.Values `msgpack:"read_us"`
+	Last   schema.Values
+	ReadUS schema.Values
 }
 
 // read adds a sample's rises to a reading, which several messages of one tick may share.

@@ -18,6 +18,8 @@ type Tick struct {
 
 	// Time is when the tick was taken, by the broker's clock if the node's is wrong.
 	Time time.Time
+	// Received is when the broker got it. If it is zero, Time stands for it.
+	Received time.Time
 	// Late marks a tick from a backlog: good for totals, not for a live view.
 	Late bool
 
@@ -43,6 +45,9 @@ type Tick struct {
 func (t *Tick) Interval() time.Duration {
 	return time.Duration(t.Heartbeat.IntervalUS) * time.Microsecond
 }
+
+// Lost returns how many of the node's messages before this tick are gone with what they told. Thinning loses none.
+func (t *Tick) Lost() int64 { return max(0, t.Missed-t.Heartbeat.ThinnedMessages) }
 
 // Next returns the Time of the node's next tick. That is less than an interval
 // away after a run's first tick, which is off the grid.

@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"syscall"
 )
 
@@ -55,6 +56,11 @@ func (f *File) attach() error {
 		}
 		return err
 	}
+	if filepath.Dir(f.path) == filepath.Dir(f.set.path) {
+		if err := f.set.makeFolder(); err != nil {
+			return err
+		}
+	}
 	file, err := os.OpenFile(f.path, os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
@@ -80,7 +86,7 @@ func (f *File) open() (err error) {
 	if err := f.attach(); err != nil || !f.regular {
 		return err
 	}
-	if m, crashed := f.set.saved.Marks[f.path]; crashed {
+	if m, crashed := f.set.claimMark(f.path, f.file); crashed {
 		if !m.Final && m.isIn(f.file) {
 			return f.compareFrom(m.Length)
 		}

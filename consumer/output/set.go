@@ -7,61 +7,32 @@
 package output
 
 import (
-	"bufio"
 	"errors"
-	"fmt"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
 	"syscall"
-
-	"github.com/google/renameio/v2"
-	"github.com/vmihailenco/msgpack/v5"
 )
-
-const version = 1
-
-type checkpoint struct {
-	Version int             `msgpack:"version"`
-	State   []byte          `msgpack:"state"`
-	Marks   map[string]mark `msgpack:"marks"`
-}
 
 // Set is one consumer's checkpoint and files. It serves one goroutine at a
 // time: machines use it from their own methods. The zero value keeps no
 // checkpoint, and only appends.
 type Set struct {
-	path   string
-	saved  checkpoint
-	dirty  bool // saved has yet to reach the disk, which it must before any line does
-	files  map[string]*File
-	limits map[string]int64
-}
-
-// Load reads the checkpoint in a folder that the caller has locked.
-func Load(dir string) (*Set, error) {
-	s := &Set{path: filepath.Join(dir, "state.msgpack"), saved: checkpoint{Version: version}}
-	data, err := os.ReadFile(s.path)
-	if err == nil {
-		err = msgpack.Unmarshal(data, &s.saved)
-	}
-	if err == nil && s.saved.Version != version {
-		err = fmt.Errorf("it has version %d, and this program reads version %d", s.saved.Version, version)
-	}
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, s.Damaged(err)
-	}
-	return s, nil
-}
-
-// Damaged names the checkpoint as the cause of an error.
-func (s *Set) Damaged(err error) error {
-	return fmt.Errorf("cannot restore %s (remove it to start afresh): %w", s.path, err)
+	path       string
+	loadedFrom string // the path, unless the checkpoint was adopted
+	saved      checkpoint
+	dirty      bool // saved has yet to reach the disk, which it must before any line does
+	files      map[string]*File
+	limits     map[string]int64
+	// committed, if set, is called after the next checkpoint.
+	committed func()
 }
 
 // State returns the checkpoint's state, which is empty at a first start.
 func (s *Set) State() []byte { return s.saved.State }
+
+// WasCutShort reports whether files may have lines from after the checkpoint, which will be made again.
+func (s *Set) WasCutShort() bool { return len(s.saved.Marks) > 0 }
 
 // Begin gives a first start its state, which reaches the disk before any line does.
 func (s *Set) Begin(state []byte) { s.saved.State, s.dirty = state, true }
@@ -146,11 +117,15 @@ func (s *Set) Commit(state []byte, final bool) error {
 			delete(marks, path)
 		}
 	}
-	next := checkpoint{version, state, marks}
+	next := checkpoint{State: state, Marks: marks}
 	if err := s.write(next); err != nil {
 		return err
 	}
 	s.saved, s.dirty = next, false
+	if s.committed != nil {
+		s.committed()
+		s.committed = nil
+	}
 	for path, f := range s.files {
 		if f.retired != nil && !f.comparing() {
 			delete(s.files, path)
@@ -195,20 +170,4 @@ func (s *Set) settle() (err error) {
 		s.dirty = err != nil
 	}
 	return err
-}
-
-func (s *Set) write(c checkpoint) error {
-	if s.path == "" {
-		return nil
-	}
-	file, err := renameio.NewPendingFile(s.path, renameio.WithPermissions(0o600), renameio.WithTempDir(filepath.Dir(s.path)))
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Cleanup() }()
-	out := bufio.NewWriter(file)
-	if err := errors.Join(msgpack.NewEncoder(out).Encode(c), out.Flush()); err != nil {
-		return err
-	}
-	return file.CloseAtomicallyReplace()
 }

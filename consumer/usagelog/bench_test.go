@@ -16,6 +16,7 @@ import (
 type discard struct{}
 
 func (discard) Append(usagelog.File, []byte) error         { return nil }
+func (discard) Await([]usagelog.Awaited)                   {}
 func (discard) Tidy(time.Time, func(time.Time) bool) error { return nil }
 
 // threadTime is the CPU time of the calling thread, which other load does not stretch.

@@ -12,7 +12,7 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// Record is what reports need of a window, a roll-up or a rename.
+// Record is what reports need of a window, a roll-up, a rename or a hole.
 type Record struct {
 	Head
 	*Who
@@ -21,6 +21,8 @@ type Record struct {
 	Figures
 	// The sketches are there in a roll-up, if they were asked for.
 	CPUSketch, MemSketch *meter.Quantiles
+	// Cause is a hole's.
+	Cause Cause
 }
 
 // Who is a node, or a workload on one. Records that follow each other mostly share it.
@@ -46,6 +48,10 @@ const (
 	whoTenant
 	whoRuntime
 	whoGroup
+	whoNamedBy
+	whoOuterName
+	whoOuterRuntime
+	whoOuterGroup
 	whoTexts
 )
 
@@ -59,6 +65,7 @@ type decoder struct {
 
 // fields are those of the line in hand.
 type fields struct {
+	value       *fastjson.Value
 	record      Record
 	version     int64
 	kind        []byte
@@ -79,7 +86,7 @@ func (d *decoder) decode(line []byte, in File) (*Record, error) {
 	if err != nil || value.Type() != fastjson.TypeObject {
 		return nil, errors.New("the line is not a JSON object")
 	}
-	d.fields = fields{}
+	d.fields = fields{value: value}
 	value.GetObject().Visit(d.field)
 	r, dayUS := &d.record, in.Day.UnixMicro()
 	switch {
@@ -87,8 +94,12 @@ func (d *decoder) decode(line []byte, in File) (*Record, error) {
 		return nil, fmt.Errorf("the record is of format %d, and this usagebus reads %d", d.version, FormatVersion)
 	case d.err != nil:
 		return nil, d.err
-	case d.version != FormatVersion || string(d.kind) != string(in.Kind) || len(d.texts[whoNode]) == 0:
+	case d.version != FormatVersion || string(d.kind) != string(in.Kind) || len(d.texts[whoNode]) == 0 && in.Kind != Hole:
 		return nil, fmt.Errorf("the line is not a %s record", in.Kind)
+	case in.Kind == Hole:
+		if r.StartUS <= 0 || r.EndUS <= r.StartUS || r.EndUS > dayUS+day.Microseconds() {
+			return nil, errors.New("the hole's times are missing, or it ends after the file's day")
+		}
 	case in.Kind != Rename && (r.StartUS < dayUS || r.EndUS <= r.StartUS || r.EndUS > dayUS+day.Microseconds() || r.FirstUS == 0 || r.LastUS == 0):
 		return nil, errors.New("the record's times are missing, or not of the file's day")
 	case in.Kind != Rename:
@@ -135,6 +146,16 @@ func (d *decoder) field(key []byte, value *fastjson.Value) {
 		d.texts[whoRuntime], err = value.StringBytes()
 	case "group":
 		d.texts[whoGroup], err = value.StringBytes()
+	case "named_by":
+		d.texts[whoNamedBy], err = value.StringBytes()
+	case "outer_name":
+		d.texts[whoOuterName], err = value.StringBytes()
+	case "outer_runtime":
+		d.texts[whoOuterRuntime], err = value.StringBytes()
+	case "outer_group":
+		d.texts[whoOuterGroup], err = value.StringBytes()
+	case "cause":
+		r.Cause = Cause(value.GetStringBytes())
 	case "incarnation":
 		d.incarnation, err = value.Int64()
 	case "labels":
@@ -199,6 +220,7 @@ func (d *decoder) who() *Who {
 	text := func(i int) string { return string(d.texts[i]) }
 	who := &Who{Node: text(whoNode), IsNode: text(whoScope) == string(schema.TypeNode), Workload: schema.Workload{
 		ID: text(whoID), Incarnation: d.incarnation, Name: text(whoName), Tenant: text(whoTenant), Runtime: text(whoRuntime), Group: text(whoGroup),
+		NamedBy: text(whoNamedBy), OuterName: text(whoOuterName), OuterRuntime: text(whoOuterRuntime), OuterGroup: text(whoOuterGroup),
 	}}
 	d.labels.Visit(func(key []byte, value *fastjson.Value) {
 		who.Workload.Labels = append(who.Workload.Labels, schema.Label{Key: string(key), Value: string(value.GetStringBytes())})

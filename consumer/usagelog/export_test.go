@@ -1,3 +1,5 @@
 package usagelog
 
 var Counters = counters
+
+func (l *Log) AwaitCompression() { l.folder.Wait() }

@@ -8,6 +8,7 @@ const (
 	Seconds Figure = iota
 	UnobservedSeconds
 	CPUUsageUS
+	UnattributedCPUUS
 	CPUPeriods
 	CPUThrottledPeriods
 	CPUCoresMax
@@ -30,7 +31,7 @@ const (
 )
 
 var figureNames = [figures]string{
-	Seconds: "seconds", UnobservedSeconds: "unobserved_seconds",
+	Seconds: "seconds", UnobservedSeconds: "unobserved_seconds", UnattributedCPUUS: "unattributed_cpu_us",
 	CPUUsageUS: "cpu_usage_us", CPUPeriods: "cpu_periods", CPUThrottledPeriods: "cpu_throttled_periods", CPUCoresMax: "cpu_cores_max",
 	CPUAllocCores: "cpu_alloc_cores", CPUAllocCoreSeconds: "cpu_alloc_core_seconds", CPUUnallocCoreSeconds: "cpu_unalloc_core_seconds",
 	MemByteSeconds: "mem_byte_seconds", MemWorkingSetMax: "mem_working_set_bytes_max", MemWorkingSetPeak: "mem_working_set_peak_bytes",

@@ -19,6 +19,7 @@ const (
 	Day     Kind = "day"
 	Summary Kind = "summary"
 	Rename  Kind = "rename"
+	Hole    Kind = "hole"
 	Event   Kind = "event"
 	Raw     Kind = "raw"
 )
@@ -48,7 +49,7 @@ func (f File) Name() string {
 	return fmt.Sprintf("%s.%s%s.jsonl", f.Day.Format(time.DateOnly), f.Kind, part)
 }
 
-var fileName = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)\.(window|hour|day|summary|rename|event|raw)(?:\.([1-9]\d{0,8}))?\.jsonl(\.gz)?$`)
+var fileName = regexp.MustCompile(`^(\d{4}-\d\d-\d\d)\.(window|hour|day|summary|rename|hole|event|raw)(?:\.([1-9]\d{0,8}))?\.jsonl(\.gz)?$`)
 
 // ParseName returns the file that a name stands for, if it is one of the log's.
 func ParseName(name string) (f File, compressed, ok bool) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/output"
@@ -34,6 +35,9 @@ type Folder struct {
 	open   map[File]string // the path that takes the lines of a day and kind
 	closed map[string]bool // by this run, and perhaps still being compressed
 	listed time.Time
+	// awaited is the list as last written, if this run has written one.
+	awaited    []Awaited
+	hasAwaited bool
 
 	compressing sync.WaitGroup
 	oneAtATime  sync.Mutex
@@ -41,25 +45,37 @@ type Folder struct {
 
 // OpenFolder makes the folder if need be.
 func OpenFolder(dir string, retention Retention, outputs *output.Set) (*Folder, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("cannot use the log's folder: %w", err)
+	if err := makeFolder(dir); err != nil && !isFull(err) {
+		return nil, err
 	}
 	unfinished, _ := filepath.Glob(filepath.Join(dir, ".????-??-??.*.jsonl.gz*"))
 	for _, path := range unfinished {
 		_ = os.Remove(path) // its day is compressed again
 	}
-	// After a crash the counters still cover the time since the checkpoint, so its records must not stay as well.
+	// Each file is opened now, so that it finds its place in the checkpoint even if the folder has moved.
 	for _, file := range list(dir) {
-		if !file.Compressed && !isCompressed(file.Path) && slices.Contains(kindOf[:], file.Kind) {
-			out, err := outputs.Open(file.Path, "")
-			if err != nil {
-				return nil, err
-			}
-			out.Remade = true
+		if file.Compressed || isCompressed(file.Path) {
+			continue
 		}
+		out, err := outputs.Open(file.Path, "")
+		if err != nil {
+			return nil, err
+		}
+		// After a crash the counters still cover the time since the checkpoint, so its records must not stay as well.
+		out.Remade = file.Kind == Hole || slices.Contains(kindOf[:], file.Kind)
 	}
 	return &Folder{dir: dir, keep: time.Duration(retention.Keep), outputs: outputs, open: map[File]string{}, closed: map[string]bool{}}, nil
 }
+
+func makeFolder(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("cannot use the log's folder: %w", err)
+	}
+	return nil
+}
+
+// isFull tells a failure that will pass, and is waited out, from one that stops the program.
+func isFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
 // HasRecords reports whether a folder holds any of a log's files.
 func HasRecords(dir string) bool { return len(list(dir)) > 0 }

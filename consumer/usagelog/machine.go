@@ -6,17 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/history"
-	"github.com/usagebus/usagebus/schema"
 )
 
 const (
-	stateVersion = 1
-	day          = 24 * time.Hour
+	day = 24 * time.Hour
 	// maxSpan is how far back one tick's rises are spread.
 	maxSpan = 31 * day
 	// maxDrift is how far the wall clock may stray from the uptime between two ticks that follow each other.
@@ -38,6 +37,8 @@ type Sink interface {
 	Append(File, []byte) error
 	// Tidy says that the days for which isOver is true will get no more lines, short of a late backlog.
 	Tidy(now time.Time, isOver func(day time.Time) bool) error
+	// Await takes all the nodes of which more is to come, in place of those that it took before.
+	Await([]Awaited)
 }
 
 // Machine is the [consumer.Machine] for the usage log.
@@ -46,17 +47,23 @@ type Machine struct {
 	sink   Sink
 	state  state
 
-	unpacked usage // scratch space, so that no other has to be on the heap
-	line     line
-	file     File // that the lines so far are for
-	err      error
+	line line
+	file File // that the lines so far are for
+	err  error
+	// survey is what the folder held at the start, if the state may not account for it.
+	survey     *survey
+	savedBytes int
 }
 
 type state struct {
-	Nodes  map[string]*node `msgpack:"nodes"`
-	LookAt time.Time        `msgpack:"look_at"`
-	// Counters names the slots of each [rises].
-	Counters []string `msgpack:"counters"`
+	Nodes  map[string]*node
+	LookAt time.Time
+	// BeganUS is the time from which the log answers for the fleet, or 0 until it knows the time.
+	BeganUS int64
+	// Departed has what is left of the nodes that the feed has forgotten, the earliest first.
+	Departed []departed
+	// Refused has the holes that may still grow, as ticks go on being skipped.
+	Refused []hole
 }
 
 // New returns a machine that writes to a sink.
@@ -64,56 +71,65 @@ func New(config Config, sink Sink) (*Machine, error) {
 	if config.Window < time.Second || config.Window > time.Hour {
 		return nil, fmt.Errorf("--window is %v, and must be from 1s to 1h", config.Window)
 	}
-	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}, Counters: counterNames()}}, nil
+	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}}}, nil
 }
 
 // Name implements [consumer.Machine].
 func (l *Machine) Name() string { return "log" }
 
-// Save implements [consumer.Machine].
-func (l *Machine) Save() ([]byte, error) { return consumer.MarshalState(stateVersion, &l.state) }
-
-// Restore implements [consumer.Machine].
-func (l *Machine) Restore(data []byte) error {
-	l.state = state{Nodes: map[string]*node{}}
-	if err := consumer.UnmarshalState(data, stateVersion, &l.state); err != nil {
-		return err
+// Observe implements [consumer.Machine].
+func (l *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
+	n := l.nodeOf(t)
+	n.Heard, n.Interval, n.Late = clock.Now, t.Interval(), t.Late
+	p := n.spanOf(t)
+	if p.toUS <= n.Logged.UsageUS {
+		l.recall(n, &p)
+	} else {
+		l.logTick(n, &p)
 	}
-	l.adoptCounters()
+	n.LastUS, n.Stopped = p.toUS, t.Heartbeat.Stopping
 	return l.send()
 }
 
-// Observe implements [consumer.Machine].
-func (l *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
-	n := l.state.Nodes[t.Heartbeat.Node]
-	if n == nil {
-		n = &node{Name: t.Heartbeat.Node}
-		l.state.Nodes[n.Name] = n
-	}
-	n.Heard, n.Interval = clock.Now, t.Interval()
-	l.writeMessages(t)
-
-	// Ticks on the grid then fill their windows exactly.
+// spanOf returns the time since the node's last tick. It starts where that ended if it
+// can, so that ticks on the grid fill their windows exactly.
+func (n *node) spanOf(t *history.Tick) piece {
 	p := piece{tick: t, toUS: max(t.Time.UnixMicro(), maxSpan.Microseconds()+1)}
 	p.fromUS = p.toUS - min(t.Span, maxSpan).Microseconds()
 	if t.Span > 0 && n.LastUS < p.toUS && max(n.LastUS-p.fromUS, p.fromUS-n.LastUS) <= maxDrift.Microseconds() {
 		p.fromUS = n.LastUS
 	}
-	for atUS := min(p.fromUS, p.toUS-1); p.end < 1; {
+	return p
+}
+
+// logTick charges a tick to each window that its span touches.
+func (l *Machine) logTick(n *node, p *piece) {
+	t := p.tick
+	if !n.Logged.hasLinesOf(p) {
+		l.writeMessages(t)
+	}
+	if p.toUS > n.Logged.HolesUS {
+		l.writeHoles(n, p)
+	}
+	atUS := min(p.fromUS, p.toUS-1)
+	if n.Logged.UsageUS > p.fromUS {
+		atUS = n.Logged.UsageUS
+		p.end = p.partAt(atUS)
+	}
+	for p.end < 1 {
 		window := l.windowAt(atUS, t.Span)
 		l.enter(n, t, window)
-		if p.begin, p.end, atUS = p.end, 1, window.EndUS; atUS < p.toUS {
-			p.end = float64(atUS-p.fromUS) / float64(p.toUS-p.fromUS)
-		}
-		l.charge(n, &p)
+		atUS = window.EndUS
+		p.begin, p.end = p.end, p.partAt(atUS)
+		l.charge(n, p)
 	}
-	n.LastUS = p.toUS
-
+	if !n.Logged.hasLinesOf(p) {
+		n.Logged = logged{}
+	}
 	if n.ended > maxEnded+len(n.Series)-n.ended {
 		l.flush(n, days) // early, so that churn takes no more memory than this
 	}
 	l.flushOver(n, p.toUS)
-	return l.send()
 }
 
 // windowAt returns the window that starts at or before a time. A span of hours is not worth finer records than that.
@@ -141,20 +157,13 @@ func (l *Machine) charge(n *node, p *piece) {
 		}
 		s.noteLimits(&r.Sample.Values)
 		if r.Ended && !s.Ended {
-			l.writeSummary(n, s, r.Sample, t, p.toUS)
+			if !n.Logged.hasLinesOf(p) {
+				l.writeSummary(n, s, r.Sample, t, p.toUS)
+			}
 			s.Life = rollup{}
 			n.ended++
 		}
 		s.Ended = r.Ended
-	}
-}
-
-// identify keeps a series under its latest name, and says so if records have another.
-func (l *Machine) identify(n *node, s *series, w *schema.Workload, nowUS int64) {
-	was := &s.Workload
-	isSame := w.Name == was.Name && w.Tenant == was.Tenant && w.Group == was.Group && w.Runtime == was.Runtime && slices.Equal(w.Labels, was.Labels)
-	if *was = *w; !isSame && s.Written {
-		l.writeRename(n, s, nowUS)
 	}
 }
 
@@ -169,6 +178,9 @@ func (l *Machine) flushOver(n *node, us int64) {
 
 // Advance implements [consumer.Machine]. It closes the periods of silent nodes.
 func (l *Machine) Advance(clock consumer.Clock) (time.Time, error) {
+	if l.state.BeganUS == 0 {
+		l.state.BeganUS = clock.Now.UnixMicro()
+	}
 	if wait := l.state.LookAt.Sub(clock.Now); wait > 0 && wait <= lookEvery {
 		return l.state.LookAt, nil
 	}
@@ -179,21 +191,29 @@ func (l *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 		if clock.Silent(n.Heard, n.Interval) {
 			l.flushOver(n, clock.Now.UnixMicro())
 		}
-		if open[n.Open[days].StartUS] = true; clock.Now.Sub(n.Heard) > history.KeepSilent {
-			l.flush(n, days)
-			delete(l.state.Nodes, name)
+		open[n.Open[days].StartUS] = true
+		// The feed forgets a node by then, unless the log knows it from its records alone.
+		if clock.Now.Sub(n.Heard) > history.KeepSilent {
+			l.depart(n)
 		}
 	}
-	return l.state.LookAt, errors.Join(l.send(), l.sink.Tidy(clock.Now, func(start time.Time) bool {
+	l.giveUpWaiting(clock.Now)
+	l.writeRefused(clock.Now.Add(-l.config.Window).UnixMicro())
+	err := l.send()
+	l.sink.Await(l.awaited(clock))
+	return l.state.LookAt, errors.Join(err, l.sink.Tidy(clock.Now, func(start time.Time) bool {
 		return !open[start.UnixMicro()] && clock.Now.Sub(start) > day+closeAfter
 	}))
 }
 
 // Finish implements [consumer.Finisher]. It writes every open period, so the files
 // are whole without the state. After a restart the rest of each is another record.
-func (l *Machine) Finish(consumer.Clock) error {
+func (l *Machine) Finish(clock consumer.Clock) error {
 	for _, name := range slices.Sorted(maps.Keys(l.state.Nodes)) {
 		l.flush(l.state.Nodes[name], days)
 	}
-	return l.send()
+	l.writeRefused(math.MaxInt64)
+	err := l.send()
+	l.sink.Await(l.awaited(clock))
+	return err
 }

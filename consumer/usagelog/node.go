@@ -23,14 +23,18 @@ const maxEnded = 5000
 
 // node has its own periods, since its ticks may come days after everyone else's.
 type node struct {
-	Name     string         `msgpack:"name"`
-	Heard    time.Time      `msgpack:"heard"`
-	Interval time.Duration  `msgpack:"interval"`
-	LastUS   int64          `msgpack:"last_us"` // the time of its last tick
-	Open     [levels]period `msgpack:"open"`
-	Opened   int64          `msgpack:"opened"` // periods so far
-	Own      series         `msgpack:"own"`
-	Series   []*series      `msgpack:"series"`
+	Name     string
+	Heard    time.Time
+	Interval time.Duration
+	LastUS   int64 // the time of its last tick
+	Open     [levels]period
+	Opened   int64 // periods so far
+	Own      series
+	Series   []*series
+	// Late says that the last tick came from a backlog, and Stopped that its publisher ended with it.
+	Late, Stopped bool
+	// Logged is zero unless the log has lost its state, and is reading again what it has records of.
+	Logged logged
 
 	byKey map[seriesKey]*series
 	ended int
@@ -38,10 +42,10 @@ type node struct {
 
 // period is an open window, hour or day. The zero value is none.
 type period struct {
-	StartUS int64 `msgpack:"start_us"`
-	EndUS   int64 `msgpack:"end_us"`
+	StartUS int64
+	EndUS   int64
 	// Batch names the records that it will be written as.
-	Batch Batch `msgpack:"batch"`
+	Batch Batch
 }
 
 type seriesKey struct {
@@ -54,14 +58,7 @@ func (n *node) find(w *schema.Workload, after *series) *series {
 	if s := after.next; s != nil && s.Workload.Incarnation == w.Incarnation && s.Workload.ID == w.ID {
 		return s
 	}
-	if n.byKey == nil {
-		n.byKey, n.ended = make(map[seriesKey]*series, len(n.Series)), 0
-		for _, s := range n.Series {
-			if n.byKey[seriesKey{s.Workload.ID, s.Workload.Incarnation}] = s; s.Ended {
-				n.ended++
-			}
-		}
-	}
+	n.index()
 	key := seriesKey{w.ID, w.Incarnation}
 	s := n.byKey[key]
 	if s == nil {
@@ -70,6 +67,23 @@ func (n *node) find(w *schema.Workload, after *series) *series {
 	}
 	after.next = s
 	return s
+}
+
+// index makes byKey if need be. A series that was renamed is there twice, and the one that lives on has the key.
+func (n *node) index() {
+	if n.byKey != nil {
+		return
+	}
+	n.byKey, n.ended = make(map[seriesKey]*series, len(n.Series)), 0
+	for _, s := range n.Series {
+		key := seriesKey{s.Workload.ID, s.Workload.Incarnation}
+		if n.byKey[key] == nil || !s.Ended {
+			n.byKey[key] = s
+		}
+		if s.Ended {
+			n.ended++
+		}
+	}
 }
 
 // enter makes these the open periods, and writes any others first.

@@ -40,52 +40,46 @@ func (r *rises) all() iter.Seq2[int, int64] {
 	}
 }
 
-// packed is a [usage] in half the memory, for those that change once a window at most.
+// packed is a [usage] in half the memory, for those that change once a window at most. It is a [savedUsage] as msgpack.
 type packed []byte
 
-// bareUsage is a usage without its methods.
-type bareUsage usage
-
-// EncodeMsgpack leaves out the names of the fields, which would be most of the state.
-func (u *usage) EncodeMsgpack(e *msgpack.Encoder) error {
-	bare := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(bare)
-	bare.Reset(e.Writer())
-	bare.UseArrayEncodedStructs(true)
-	bare.UseCompactInts(true)
-	bare.UseCompactFloats(true)
-	return bare.Encode((*bareUsage)(u))
-}
-
-func (l *Machine) unpack(p packed) (u usage) {
+func (l *Machine) unpack(p packed) usage {
 	if len(p) == 0 {
-		return u
+		return usage{}
 	}
-	if err := msgpack.Unmarshal(p, &l.unpacked); err != nil {
+	var saved savedUsage
+	if err := msgpack.Unmarshal(p, &saved); err != nil {
 		l.err = errors.Join(l.err, fmt.Errorf("the log's state is damaged: %w", err))
 	}
-	return l.unpacked
+	return saved.restore()
 }
 
-func (l *Machine) pack(u usage) packed {
-	l.unpacked = u
-	data, _ := msgpack.Marshal(&l.unpacked) // numbers always encode
-	return bytes.Clone(data)
+func pack(u *usage) packed {
+	var data bytes.Buffer
+	encoder := msgpack.GetEncoder()
+	defer msgpack.PutEncoder(encoder)
+	encoder.Reset(&data)
+	encoder.UseCompactInts(true)
+	encoder.UseCompactFloats(true)
+	saved := u.save()
+	_ = encoder.Encode(&saved) // numbers always encode
+	return bytes.Clone(data.Bytes())
 }
 
 func (l *Machine) addTo(p *packed, more *usage) {
 	sum := l.unpack(*p)
 	sum.merge(more)
-	*p = l.pack(sum)
+	*p = pack(&sum)
 }
 
-// adoptCounters moves restored rises to this program's slots, so that the state outlives changes to the table of fields.
-func (l *Machine) adoptCounters() {
-	saved, names := l.state.Counters, counterNames()
-	if l.state.Counters = names; slices.Equal(saved, names) {
+// adoptCounters moves restored rises from the slots that they were saved in to this
+// program's, so that the state outlives changes to the table of fields.
+func (l *Machine) adoptCounters(saved []string) {
+	names := counterNames()
+	if slices.Equal(saved, names) {
 		return
 	}
-	moved := func(u usage) usage {
+	moved := func(u usage) *usage {
 		was := u.Rise
 		u.Rise = rises{}
 		for from, name := range saved[:min(len(saved), len(was))] {
@@ -93,11 +87,13 @@ func (l *Machine) adoptCounters() {
 				u.Rise[to] = was[from]
 			}
 		}
-		return u
+		return &u
 	}
 	for _, n := range l.state.Nodes {
 		for _, s := range append(slices.Clip(n.Series), &n.Own) {
-			s.Window, s.Hour.Usage, s.Day.Usage = moved(s.Window), l.pack(moved(l.unpack(s.Hour.Usage))), l.pack(moved(l.unpack(s.Day.Usage)))
+			s.Window = *moved(s.Window)
+			s.Hour.Usage = pack(moved(l.unpack(s.Hour.Usage)))
+			s.Day.Usage = pack(moved(l.unpack(s.Day.Usage)))
 		}
 	}
 }

@@ -28,7 +28,7 @@ func (d Damage) String() string {
 	return fmt.Sprintf("%s:%d: %v", d.Path, d.Line, d.Err)
 }
 
-// Reader reads the windows, roll-ups and renames of a log, which may be running.
+// Reader reads the windows, roll-ups, renames and holes of a log, which may be running.
 // One goroutine may use it for any number of files.
 type Reader struct {
 	// Wants says whether records are needed. It is also asked about several at once,
@@ -41,6 +41,9 @@ type Reader struct {
 	Damaged func(Damage)
 	// Advanced, if set, is told of each further stretch of the file's bytes that is done.
 	Advanced func(bytes int64)
+
+	// takeRaw, if set, is lent each line that is wanted, in place of Take.
+	takeRaw func(line []byte)
 
 	file     Stored
 	line     int
@@ -171,6 +174,10 @@ func (r *Reader) takeLine(line []byte) {
 		return
 	}
 	if head, ok := r.heads.peek(line); ok && r.Wants != nil && line[len(line)-1] == '}' && !r.Wants(head) {
+		return
+	}
+	if r.takeRaw != nil {
+		r.takeRaw(line)
 		return
 	}
 	record, err := r.decoder.decode(line, r.file.File)

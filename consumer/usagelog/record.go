@@ -93,12 +93,19 @@ func (l *Machine) writeRename(n *node, s *series, nowUS int64) {
 	b.end()
 }
 
+// addOpenHourToLife is for a series whose open hour will not be added when it is written.
+func (l *Machine) addOpenHourToLife(s *series) {
+	hour := l.unpack(s.Hour.Usage)
+	hour.merge(&s.Window)
+	hour.Rise = rises{} // a summary has the kernel's own counters
+	l.addTo(&s.Life.Usage, &hour)
+	s.Life.merge(&s.Hour.sketches)
+}
+
 // writeSummary has the kernel's counters of a whole life, and the meters of the part that the log saw.
 func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *history.Tick, nowUS int64) {
-	life, hour := l.unpack(s.Life.Usage), l.unpack(s.Hour.Usage)
-	life.merge(&hour)
-	life.merge(&s.Window)
-	s.Life.merge(&s.Hour.sketches)
+	l.addOpenHourToLife(s)
+	life := l.unpack(s.Life.Usage)
 	if peak, known := last.Values.Get(schema.MemPeakBytes); known {
 		life.Peak.Add(peak, 0)
 	}
@@ -145,6 +152,10 @@ func (b *line) who(n *node, s *series) {
 	b.text("runtime", w.Runtime)
 	b.text("group", w.Group)
 	b.text("image", w.Image)
+	b.text("named_by", w.NamedBy)
+	b.text("outer_name", w.OuterName)
+	b.text("outer_runtime", w.OuterRuntime)
+	b.text("outer_group", w.OuterGroup)
 	if len(w.Labels) > 0 {
 		b.key("labels")
 		*b = w.Labels.AppendJSON(*b)

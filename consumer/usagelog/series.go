@@ -8,31 +8,30 @@ import (
 var limitFields = [...]schema.Field{schema.CPULimitCores, schema.CPUAllocCores, schema.MemLimitBytes, schema.MemAllocBytes}
 
 type series struct {
-	Workload schema.Workload `msgpack:"workload"`
+	Workload schema.Workload
 	// Limits and the kernel's Peak are as in the last sample.
-	Limits  [len(limitFields)]optional `msgpack:"limits"`
-	Peak    optional                   `msgpack:"peak"`
-	Written bool                       `msgpack:"written"`
-	Ended   bool                       `msgpack:"ended"`
-	next    *series                    // in the last tick
+	Limits  [len(limitFields)]optional
+	Peak    optional
+	Written bool
+	Ended   bool
+	next    *series // in the last tick
 
-	Window usage `msgpack:"window"`
+	Window usage
 	// Hour has the usage of the windows that are written, and the sketches of the open one too.
-	Hour rollup `msgpack:"hour"`
+	Hour rollup
 	// Day and Life have the hours that are written.
-	Day  rollup `msgpack:"day"`
-	Life rollup `msgpack:"life"`
+	Day  rollup
+	Life rollup
 }
 
 type rollup struct {
-	Usage    packed `msgpack:"usage"`
-	sketches `msgpack:",inline"`
+	Usage packed
+	sketches
 }
 
 type optional struct {
-	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the codec reads its tag
-	Value    float64
-	Known    bool
+	Value float64
+	Known bool
 }
 
 func (s *series) noteLimits(values *schema.Values) {

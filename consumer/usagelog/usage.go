@@ -29,8 +29,8 @@ type resource struct {
 
 // sketches are of hours and longer, so they are kept apart from each window's usage.
 type sketches struct {
-	CPU    meter.Quantiles `msgpack:"cpu"`
-	Memory meter.Quantiles `msgpack:"memory"`
+	CPU    meter.Quantiles
+	Memory meter.Quantiles
 }
 
 func (s *sketches) merge(other *sketches) {
@@ -75,6 +75,14 @@ type piece struct {
 	// The span runs from fromUS to toUS on the wall clock, and the piece from begin to end, as parts of it.
 	fromUS, toUS int64
 	begin, end   float64
+}
+
+// partAt returns how much of the span lies before a time that is not before its start.
+func (p *piece) partAt(us int64) float64 {
+	if us >= p.toUS {
+		return 1
+	}
+	return float64(us-p.fromUS) / float64(p.toUS-p.fromUS)
 }
 
 // life returns when a series lived, as parts of the tick's span.

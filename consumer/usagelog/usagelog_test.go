@@ -54,43 +54,52 @@ type record struct {
 	Median               float64 `json:"mem_working_set_bytes_p50"`
 	P90                  float64 `json:"mem_working_set_bytes_p90"`
 	Final                bool
+	Name, Node, Cause    string
+	EndUS                int64    `json:"end_us"`
+	Unattributed         *float64 `json:"unattributed_cpu_us"`
 }
 
 // log is the machine on a real folder.
 type log struct {
-	t          *testing.T
-	config     usagelog.Config
-	keep       time.Duration
-	dir, state string
-	outputs    *output.Set
-	folder     *usagelog.Folder
-	machine    *usagelog.Machine
-	feed       *consumer.Feed
+	t       *testing.T
+	config  usagelog.Config
+	keep    time.Duration
+	dir     string
+	outputs *output.Set
+	log     *usagelog.Log
+	machine *usagelog.Machine
+	feed    *consumer.Feed
 }
 
 func newLog(t *testing.T, window time.Duration) *log {
-	l := &log{t: t, config: usagelog.Config{Window: window}, dir: t.TempDir(), state: t.TempDir()}
+	l := &log{t: t, config: usagelog.Config{Window: window}, dir: t.TempDir()}
 	l.start()
-	t.Cleanup(func() { l.outputs.Close() })
+	t.Cleanup(l.crash)
 	return l
+}
+
+func (l *log) crash() {
+	if l.outputs != nil {
+		l.outputs.Close()
+		l.log.Close()
+	}
 }
 
 // start begins from the last checkpoint, as after a crash.
 func (l *log) start() {
-	if l.outputs != nil {
-		l.outputs.Close()
-	}
-	l.outputs = must(output.Load(l.state))
-	l.folder = must(usagelog.OpenFolder(l.dir, usagelog.Retention{Keep: when.Duration(l.keep)}, l.outputs))
-	l.machine = must(usagelog.New(l.config, l.folder))
-	if l.feed = consumer.NewFeed(l.machine); len(l.outputs.State()) > 0 {
+	l.crash()
+	l.log = must(usagelog.Open(l.dir, l.config, usagelog.Retention{Keep: when.Duration(l.keep)}))
+	l.outputs = must(output.Load(l.dir))
+	l.machine = must(l.log.Program(l.t.Context(), "test").Build(&consumer.Env{Outputs: l.outputs}))[0].(*usagelog.Machine)
+	l.feed = consumer.NewFeed(l.machine)
+	if len(l.outputs.State()) > 0 {
 		check(l.feed.Restore(l.outputs.State()))
 	}
 }
 
 func (l *log) checkpoint() {
 	check(l.outputs.Commit(must(l.feed.Save()), false))
-	l.folder.Wait()
+	l.log.AwaitCompression()
 }
 
 func (l *log) deliver(ticks ...[]consumer.Delivery) { Deliver(l.t, l.feed, ticks...) }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 
 	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // ErrNewer means that a later release wrote the data. It is not damaged, and must be left as it is.
@@ -70,13 +71,21 @@ type envelope[Body any] struct {
 	State   Body `msgpack:"state"`
 }
 
+// WithVersion returns msgpack as [Format.Marshal] would have written it. It is for a step that gives a part of a state a version of its own.
+func WithVersion(version int, body []byte) ([]byte, error) {
+	return msgpack.Marshal(envelope[msgpack.RawMessage]{version, body})
+}
+
 // Marshal returns a state with its version, as msgpack.
 func (f Format[State]) Marshal(state *State) ([]byte, error) { return f.Append(nil, state) }
 
 // Append is [Format.Marshal] into a buffer. One with enough room spares a large state a copy at each doubling.
 func (f Format[State]) Append(buffer []byte, state *State) ([]byte, error) {
 	out := bytes.NewBuffer(buffer)
-	err := msgpack.NewEncoder(out).Encode(envelope[*State]{f.Version(), state})
+	encoder := msgpack.NewEncoder(out)
+	encoder.UseCompactInts(true)
+	encoder.UseCompactFloats(true)
+	err := encoder.Encode(envelope[*State]{f.Version(), state})
 	return out.Bytes(), err
 }
 
@@ -85,6 +94,9 @@ func (f Format[State]) Unmarshal(data []byte) (state State, err error) {
 	var saved envelope[msgpack.RawMessage]
 	if err := msgpack.Unmarshal(data, &saved); err != nil {
 		return state, err
+	}
+	if len(saved.State) == 0 {
+		saved.State = []byte{msgpcode.Nil} // the library reads a nil as no bytes
 	}
 	return f.Decode(saved.Version, saved.State)
 }

@@ -1,0 +1,11 @@
+package history
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {
+	storedtest.CheckShape(t, "history", format)
+}

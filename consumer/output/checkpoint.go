@@ -1,0 +1,106 @@
+package output
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"maps"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/usagebus/usagebus/internal/stored"
+)
+
+const (
+	checkpointName = "state.msgpack"
+	damagedSuffix  = ".damaged"
+)
+
+var errChecksum = errors.New("its checksum is wrong")
+
+// checkpoint is a state, and how long each file was when it was saved.
+type checkpoint struct {
+	State []byte
+	Marks map[string]mark // by path
+}
+
+// Load reads the checkpoint in a folder that the caller has locked. A damaged one is set aside, and the
+// set starts without it. One that a later release wrote is an error.
+func Load(dir string) (*Set, error) {
+	path, err := filepath.Abs(filepath.Join(dir, checkpointName))
+	if err != nil {
+		return nil, err
+	}
+	s := &Set{path: path, loadedFrom: path}
+	// A program that was killed while it saved leaves a temporary file, as large as the state.
+	unfinished, _ := filepath.Glob(filepath.Join(dir, "."+checkpointName+"*"))
+	for _, leftover := range unfinished {
+		_ = os.Remove(leftover) // it only takes room
+	}
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return s, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the checkpoint: %w", err)
+	}
+	s.saved, err = restore(data)
+	if errors.Is(err, stored.ErrNewer) {
+		return nil, s.Damaged(err)
+	}
+	if err != nil {
+		slog.Warn("the checkpoint is damaged; going on without it", "file", path, "kept_as", path+damagedSuffix, "error", err)
+		_ = os.Rename(path, path+damagedSuffix) // or else the next checkpoint replaces it
+	}
+	return s, nil
+}
+
+// Damaged names the checkpoint as the cause of an error in restoring its state.
+func (s *Set) Damaged(err error) error {
+	if errors.Is(err, stored.ErrNewer) {
+		return fmt.Errorf("cannot restore %s, so run the release that wrote it: %w", s.loadedFrom, err)
+	}
+	return fmt.Errorf("cannot restore %s (remove it to go on without it): %w", s.loadedFrom, err)
+}
+
+// Adopt gives a set that has no checkpoint a copy of another's, which reaches the disk before any line does.
+func (s *Set) Adopt(other *Set) {
+	s.saved = checkpoint{State: other.saved.State, Marks: maps.Clone(other.saved.Marks)}
+	s.loadedFrom = other.path
+	s.dirty = true
+}
+
+// IsAdopted reports whether the set began with another's checkpoint.
+func (s *Set) IsAdopted() bool { return s.loadedFrom != s.path }
+
+// Succeed removes another set's checkpoint once this set has committed its own.
+func (s *Set) Succeed(other *Set) {
+	s.committed = func() { _ = os.Remove(other.path) } // one that stays is too old to be adopted again
+}
+
+// makeFolder makes the checkpoint's folder, for which the disk may have been too full at the start.
+func (s *Set) makeFolder() error { return os.MkdirAll(filepath.Dir(s.path), 0o700) }
+
+func (s *Set) write(c checkpoint) error {
+	if s.path == "" {
+		return nil
+	}
+	if err := s.makeFolder(); err != nil {
+		return err
+	}
+	file, err := renameio.NewPendingFile(s.path, renameio.WithPermissions(0o600), renameio.WithTempDir(filepath.Dir(s.path)))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }()
+	out := bufio.NewWriter(file)
+	if err := errors.Join(msgpack.NewEncoder(out).Encode(c.save()), out.Flush()); err != nil {
+		return err
+	}
+	return file.CloseAtomicallyReplace()
+}

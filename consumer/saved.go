@@ -1,0 +1,57 @@
+package consumer
+
+import (
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/schema"
+)
+
+var (
+	checkpointFormat = stored.Format[savedCheckpoint]{Upgrades: []stored.Step{stored.Extended}}
+	feedFormat       = stored.Format[savedFeed]{Upgrades: []stored.Step{stored.Upgrade(versionTheHistory)}}
+)
+
+type savedCheckpoint struct {
+	Position savedPosition `msgpack:"position"`
+	Feed     []byte        `msgpack:"feed"`
+	// Follows marks a follower's checkpoint, whose feed has machines and no history.
+	Follows bool `msgpack:"follows,omitempty"`
+}
+
+type savedPosition struct {
+	Time  time.Time `msgpack:"time"`
+	Seq   uint64    `msgpack:"seq"`
+	Exact bool      `msgpack:"exact"`
+}
+
+type savedFeed struct {
+	Clock    savedClock         `msgpack:"clock"`
+	Interval time.Duration      `msgpack:"interval"`
+	History  msgpack.RawMessage `msgpack:"history,omitempty"`
+	Partial  []savedPartialTick `msgpack:"partial"`
+	// Machines has each one's state by its name. Like the history, each has a version of its own.
+	Machines map[string][]byte `msgpack:"machines"`
+}
+
+type savedClock struct {
+	Now     time.Time `msgpack:"now"`
+	GapEnd  time.Time `msgpack:"gap_end"`
+	Settled time.Time `msgpack:"settled"`
+}
+
+type savedPartialTick struct {
+	Messages []*schema.Message `msgpack:"messages"`
+	Age      time.Duration     `msgpack:"age"`
+	Bytes    int               `msgpack:"bytes"`
+}
+
+// versionTheHistory upgrades version 1, in which the history had no version of its own.
+func versionTheHistory(feed savedFeed) (_ savedFeed, err error) {
+	if len(feed.History) > 0 {
+		feed.History, err = stored.WithVersion(1, feed.History)
+	}
+	return feed, err
+}

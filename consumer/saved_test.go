@@ -1,0 +1,12 @@
+package consumer
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {
+	storedtest.CheckShape(t, "checkpoint", checkpointFormat)
+	storedtest.CheckShape(t, "feed", feedFormat)
+}

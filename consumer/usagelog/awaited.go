@@ -1,0 +1,87 @@
+package usagelog
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/usagebus/usagebus/consumer"
+)
+
+// awaitedName is the file that lists the awaited nodes. Records cannot say that more
+// should have followed them, least of all when the log itself has stopped.
+const awaitedName = "awaited.json"
+
+// Awaited is a node of which the log expects more than its records have.
+type Awaited struct {
+	Node string `json:"node"`
+	// LoggedUS is how far its records go.
+	LoggedUS int64 `json:"logged_us"`
+	// IsOverdue says that it is silent or sending a backlog. Otherwise only its open window is missing.
+	IsOverdue bool `json:"overdue"`
+}
+
+type awaitedFile struct {
+	Version int       `json:"v"`
+	Nodes   []Awaited `json:"nodes"`
+}
+
+func (l *Machine) awaited(clock consumer.Clock) (nodes []Awaited) {
+	for _, n := range l.state.Nodes {
+		isOpen := !n.Own.Window.isEmpty()
+		if n.LastUS == 0 || n.Stopped && !isOpen {
+			continue
+		}
+		a := Awaited{Node: n.Name, LoggedUS: max(n.LastUS, n.Logged.UsageUS)}
+		if isOpen {
+			a.LoggedUS = n.Own.Window.FirstUS
+		}
+		a.IsOverdue = !n.Stopped && (n.Late || clock.Silent(n.Heard, n.Interval))
+		nodes = append(nodes, a)
+	}
+	for _, d := range l.state.Departed {
+		if d.IsAwaited {
+			nodes = append(nodes, Awaited{Node: d.Name, LoggedUS: d.LastUS, IsOverdue: true})
+		}
+	}
+	slices.SortFunc(nodes, func(a, b Awaited) int { return cmp.Compare(a.Node, b.Node) })
+	return nodes
+}
+
+// Await implements [Sink]. If the disk refuses the list, the last one stands, which awaits no less. It is tried again at the next call.
+func (f *Folder) Await(nodes []Awaited) {
+	if slices.Equal(nodes, f.awaited) && f.hasAwaited || f.outputs.Backlog() > 0 {
+		return
+	}
+	text, _ := json.Marshal(awaitedFile{FormatVersion, nodes}) // strings and numbers always encode
+	if renameio.WriteFile(filepath.Join(f.dir, awaitedName), append(text, '\n'), 0o600, renameio.WithTempDir(f.dir)) == nil {
+		f.awaited, f.hasAwaited = nodes, true
+	}
+}
+
+// ReadAwaited returns the nodes that a log awaits. It awaits none if it has no list.
+func ReadAwaited(dir string) ([]Awaited, *Damage) {
+	path := filepath.Join(dir, awaitedName)
+	text, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var file awaitedFile
+	if err == nil {
+		err = json.Unmarshal(text, &file)
+	}
+	if err == nil && file.Version != FormatVersion {
+		err = fmt.Errorf("it is of format %d, and this usagebus reads %d", file.Version, FormatVersion)
+	}
+	if err != nil {
+		return nil, &Damage{Path: path, Err: err}
+	}
+	return file.Nodes, nil
+}

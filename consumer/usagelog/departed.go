@@ -1,0 +1,86 @@
+package usagelog
+
+import (
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/history"
+)
+
+// maxDeparted bounds the nodes that are remembered after the feed has forgotten them.
+const maxDeparted = consumer.MaxNodes
+
+// departed is enough of a node to record the hole if it comes back, or if it never does.
+type departed struct {
+	Name     string
+	LastUS   int64
+	Interval time.Duration
+	Stopped  bool
+	// IsAwaited says that it fell silent with no clean stop, so its outbox may hold more.
+	IsAwaited bool
+}
+
+// nodeOf returns a tick's node, under the name that it has now.
+func (l *Machine) nodeOf(t *history.Tick) *node {
+	name := t.Heartbeat.Node
+	former := l.state.Nodes[t.Formerly]
+	if former != nil {
+		l.flush(former, days)
+		delete(l.state.Nodes, former.Name)
+	}
+	n := l.state.Nodes[name]
+	if n != nil {
+		return n
+	}
+	n = new(node)
+	if at := slices.IndexFunc(l.state.Departed, func(d departed) bool { return d.Name == name }); at >= 0 {
+		d := l.state.Departed[at]
+		n.LastUS, n.Stopped = d.LastUS, d.Stopped
+		l.state.Departed = slices.Delete(l.state.Departed, at, at+1)
+	}
+	if former != nil {
+		n = former
+	}
+	n.Name = name
+	l.state.Nodes[name] = n
+	return n
+}
+
+// Forget implements [consumer.Forgetter].
+func (l *Machine) Forget(name string, _ consumer.Clock) error {
+	// A node that is being read again must keep its place in the records.
+	if n := l.state.Nodes[name]; n != nil && n.LastUS >= n.Logged.UsageUS {
+		l.depart(n)
+	}
+	return l.send()
+}
+
+// depart writes all that is open of a node, and keeps only when it was last heard.
+func (l *Machine) depart(n *node) {
+	l.flush(n, days)
+	delete(l.state.Nodes, n.Name)
+	if len(l.state.Departed) == maxDeparted {
+		l.giveUp(&l.state.Departed[0])
+		l.state.Departed = slices.Delete(l.state.Departed, 0, 1)
+	}
+	l.state.Departed = append(l.state.Departed, departed{
+		Name: n.Name, LastUS: n.LastUS, Interval: n.Interval, Stopped: n.Stopped, IsAwaited: !n.Stopped && n.LastUS != 0,
+	})
+}
+
+// giveUpWaiting takes the nodes that have long been silent to have ended with their last tick.
+func (l *Machine) giveUpWaiting(now time.Time) {
+	for i := range l.state.Departed {
+		if d := &l.state.Departed[i]; now.Sub(time.UnixMicro(d.LastUS)) > history.KeepSilent {
+			l.giveUp(d)
+		}
+	}
+}
+
+func (l *Machine) giveUp(d *departed) {
+	if d.IsAwaited {
+		d.IsAwaited = false
+		l.writeHole(hole{node: d.Name, cause: Silent, startUS: d.LastUS, endUS: d.LastUS + max(d.Interval, time.Second).Microseconds()})
+	}
+}

@@ -1,0 +1,178 @@
+package usagelog
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Cause says why the log cannot tell who used what for some time.
+type Cause string
+
+// The causes. docs/log.md says what each means.
+const (
+	Lost     Cause = "lost"
+	Expired  Cause = "expired"
+	Refused  Cause = "refused"
+	Away     Cause = "away"
+	Stalled  Cause = "stalled"
+	Vanished Cause = "vanished"
+	Reboot   Cause = "reboot"
+	Baseline Cause = "baseline"
+	Silent   Cause = "silent"
+)
+
+const (
+	// briefGap is how long memory may go unread before it is a guess. A publisher may skip it for as long.
+	briefGap = 10 * time.Second
+	// minStall is how late a tick must be for its publisher to have stood still.
+	minStall = time.Second
+	// maxRefused bounds the holes that are kept open. Further ones are written at once.
+	maxRefused = 100
+)
+
+// hole is a time in which a node's usage may not have reached the right tenant.
+type hole struct {
+	node           string // empty if it may be any
+	cause          Cause
+	startUS, endUS int64
+	// usedUS is the node's CPU time in it, and unattributedUS the part of that which no workload's counter shows.
+	usedUS, unattributedUS float64
+	isMeasured             bool
+}
+
+// writeHoles records what may be missing between a node's last tick and this one.
+func (l *Machine) writeHoles(n *node, p *piece) {
+	t := p.tick
+	if t.Span == 0 {
+		l.writeBaselineHole(n, p)
+		return
+	}
+	sinceUS := max(n.LastUS, n.Logged.UsageUS)
+	if t.Rebooted && !n.Stopped && sinceUS != 0 {
+		l.writeHole(hole{node: n.Name, cause: Reboot, startUS: sinceUS, endUS: p.fromUS})
+	}
+	cause := gapBefore(t)
+	hasVanished := slices.ContainsFunc(t.Series, isVanished)
+	if cause == "" && !hasVanished {
+		return
+	}
+	h := hole{node: n.Name, cause: cause, startUS: p.fromUS, endUS: p.toUS}
+	h.measure(t)
+	switch isExplained := h.isMeasured && h.unattributedUS == 0; {
+	case cause == "" && h.unattributedUS > 0:
+		h.cause = Vanished
+	case cause == "":
+		return
+	case cause != Lost && isExplained && !hasVanished && t.Span <= max(briefGap, history.MissedTicks*t.Interval()):
+		return
+	}
+	l.writeHole(h)
+}
+
+// gapBefore returns why ticks are missing before this one, or "" if none is. Those that were thinned out are not.
+func gapBefore(t *history.Tick) Cause {
+	switch {
+	case t.Lost() > 0:
+		return Lost
+	case t.NewRun:
+		return Away
+	case t.Missed == 0 && t.Span-t.Interval() > max(minStall, t.Interval()/2):
+		return Stalled
+	}
+	return ""
+}
+
+// isVanished reports whether a cgroup went before its last usage was read. What a
+// process tree used at the end is no hole, since it stays in the workload around it.
+func isVanished(r history.Reading) bool {
+	return r.Ended && !r.Sample.Final && r.Sample.Source != "procfs"
+}
+
+func (h *hole) measure(t *history.Tick) {
+	h.usedUS, h.isMeasured = t.Node.Rise.Get(schema.CPUUsageUS)
+	h.unattributedUS = h.usedUS
+	for i := range t.Series {
+		h.unattributedUS -= t.Series[i].Rise.OrZero(schema.CPUUsageUS)
+	}
+	h.unattributedUS = max(0, h.unattributedUS)
+}
+
+// writeBaselineHole is for a tick whose counters cannot be compared with any before it.
+func (l *Machine) writeBaselineHole(n *node, p *piece) {
+	t, beat := p.tick, p.tick.Heartbeat
+	h := hole{node: n.Name, cause: Baseline, startUS: max(n.LastUS, n.Logged.UsageUS), endUS: p.toUS}
+	bootUS := p.toUS - beat.UptimeUS
+	switch earlier := beat.Seq - beat.Messages; {
+	case h.startUS != 0 && n.Stopped:
+		// A node that was shut down used nothing until it booted.
+		h.startUS = max(h.startUS, bootUS)
+	case h.startUS != 0:
+	case earlier > 0 && p.toUS-l.state.BeganUS > history.MissedTicks*beat.IntervalUS:
+		// The node is new, and its first ticks never came. They are taken to have been the size of this one.
+		ticks := math.Ceil(float64(earlier) / float64(beat.Messages))
+		lengthUS := int64(min(ticks*float64(t.Interval().Microseconds()), float64(beat.UptimeUS)))
+		h.cause, h.startUS = Lost, max(l.state.BeganUS, p.toUS-lengthUS)
+	default:
+		return
+	}
+	l.writeHole(h)
+}
+
+// ObserveLoss implements [consumer.LossObserver]. A log does not answer for the time before it began.
+func (l *Machine) ObserveLoss(loss consumer.Loss) error {
+	h := hole{node: loss.Node, cause: Expired, startUS: max(loss.From.UnixMicro(), l.state.BeganUS), endUS: loss.To.UnixMicro()}
+	switch {
+	case l.state.BeganUS == 0 || h.endUS < h.startUS:
+	case loss.Refused:
+		h.cause = Refused
+		l.noteRefused(h)
+	default:
+		l.writeHole(h)
+	}
+	return l.send()
+}
+
+// noteRefused makes one hole of the ticks that are skipped within a window.
+func (l *Machine) noteRefused(h hole) {
+	at := slices.IndexFunc(l.state.Refused, func(open hole) bool { return open.node == h.node })
+	if at >= 0 {
+		open := &l.state.Refused[at]
+		open.startUS, open.endUS = min(open.startUS, h.startUS), max(open.endUS, h.endUS)
+		return
+	}
+	if len(l.state.Refused) == maxRefused {
+		l.writeRefused(math.MaxInt64)
+	}
+	l.state.Refused = append(l.state.Refused, h)
+}
+
+// writeRefused writes those holes of skipped ticks that began before a time.
+func (l *Machine) writeRefused(beforeUS int64) {
+	l.state.Refused = slices.DeleteFunc(l.state.Refused, func(h hole) bool {
+		isDue := h.startUS < beforeUS
+		if isDue {
+			l.writeHole(h)
+		}
+		return isDue
+	})
+}
+
+// writeHole puts a hole in the file of the day on which it ends.
+func (l *Machine) writeHole(h hole) {
+	b := l.begin(Hole, h.endUS)
+	b.text("type", string(Hole))
+	b.text("node", h.node)
+	b.text("cause", string(h.cause))
+	b.number(float64(min(h.startUS, h.endUS-1)), "start_us")
+	b.number(float64(h.endUS), "end_us")
+	if h.isMeasured {
+		b.number(h.usedUS, CPUUsageUS.String())
+		b.number(h.unattributedUS, UnattributedCPUUS.String())
+	}
+	b.end()
+}

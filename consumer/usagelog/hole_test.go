@@ -1,0 +1,215 @@
+package usagelog_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// busy is a node on which web uses one core.
+type busy struct {
+	*Node
+	// unseen is the CPU seconds that the node has used beyond web.
+	unseen float64
+}
+
+func newBusy(name string) *busy { return &busy{Node: NewNode(name, 4, 1000)} }
+
+func (b *busy) at(second int, more ...schema.Message) []consumer.Delivery {
+	used := Epoch.Add(seconds(second)).Sub(b.Booted).Seconds()
+	b.Values.Set(schema.CPUUsageUS, (used+b.unseen)*1e6)
+	return b.Tick(seconds(second), append(more, Container("web", used, 1))...)
+}
+
+func (b *busy) restart() { b.Run, b.Seq = b.Run+"+", 0 }
+
+// withHeartbeat changes a tick's heartbeat.
+func withHeartbeat(tick []consumer.Delivery, change func(*schema.Message)) []consumer.Delivery {
+	last := &tick[len(tick)-1]
+	heartbeat := must(schema.Unmarshal(last.Payload))
+	change(heartbeat)
+	last.Payload = schema.Marshal(heartbeat)
+	return tick
+}
+
+func stopping(tick []consumer.Delivery) []consumer.Delivery {
+	return withHeartbeat(tick, func(m *schema.Message) { m.Stopping = true })
+}
+
+func (l *log) holes() (holes []string) {
+	for _, r := range l.records(usagelog.Hole, "") {
+		text := fmt.Sprintf("%s %s %v-%v", r.Node, r.Cause, time.UnixMicro(r.StartUS).Sub(Epoch).Round(time.Second), time.UnixMicro(r.EndUS).Sub(Epoch).Round(time.Second))
+		if r.Unattributed != nil {
+			text += fmt.Sprintf(" %v of %v", *r.Unattributed/1e6, r.CPU/1e6)
+		}
+		holes = append(holes, text)
+	}
+	return holes
+}
+
+func (l *log) awaited() (nodes []string) {
+	awaited, damage := usagelog.ReadAwaited(l.dir)
+	if damage != nil {
+		l.t.Fatal(damage)
+	}
+	for _, a := range awaited {
+		nodes = append(nodes, fmt.Sprint(a.Node, " ", time.UnixMicro(a.LoggedUS).Sub(Epoch), " ", a.IsOverdue))
+	}
+	return nodes
+}
+
+func TestEachKindOfHoleIsRecorded(t *testing.T) {
+	job := Started(time.Millisecond, Container("job", 0, 1))
+	for name, c := range map[string]struct {
+		// after follows the ticks at 0 and 1 s.
+		after func(*log, *busy)
+		want  []string
+	}{
+		"nothing happens": {func(l *log, n *busy) {
+			n.unseen = 0.5
+			l.deliver(n.at(2))
+		}, nil},
+		"ticks are lost": {func(l *log, n *busy) {
+			n.at(2)
+			n.unseen = 0.5
+			l.deliver(n.at(3))
+		}, []string{"n lost 1s-3s 0.5 of 2.5"}},
+		"ticks are thinned out": {func(l *log, n *busy) {
+			n.at(2)
+			n.unseen = 0.5
+			l.deliver(withHeartbeat(n.at(30), func(m *schema.Message) { m.ThinnedMessages = 2 }))
+		}, nil},
+		"a restart in which something ran": {func(l *log, n *busy) {
+			n.restart()
+			n.unseen = 0.25
+			l.deliver(n.at(3))
+		}, []string{"n away 1s-3s 0.25 of 2.25"}},
+		"a brief restart that the workloads explain": {func(l *log, n *busy) {
+			n.restart()
+			l.deliver(n.at(3))
+		}, nil},
+		"a long absence, in which memory is a guess": {func(l *log, n *busy) {
+			n.restart()
+			l.deliver(n.at(61))
+		}, []string{"n away 1s-1m1s 0 of 60"}},
+		"the publisher stands still": {func(l *log, n *busy) {
+			n.unseen = 1
+			l.deliver(n.at(5))
+		}, []string{"n stalled 1s-5s 1 of 5"}},
+		"a cgroup goes unread": {func(l *log, n *busy) {
+			l.deliver(n.at(2, job))
+			n.unseen = 0.5
+			l.deliver(n.at(3, Event(schema.EventExit, job)))
+		}, []string{"n vanished 2s-3s 0.5 of 1.5"}},
+		"a cgroup is read to its end": {func(l *log, n *busy) {
+			exit := Event(schema.EventExit, job)
+			exit.Final, n.unseen = true, 0.5
+			l.deliver(n.at(2, exit))
+		}, nil},
+		"a power cut": {func(l *log, n *busy) {
+			n.restart()
+			n.BootID, n.Booted, n.unseen = "boot-2", Epoch.Add(time.Minute), 3
+			l.deliver(n.at(65))
+		}, []string{"n reboot 1s-1m0s", "n away 1m0s-1m5s 3 of 8"}},
+		"a shutdown": {func(l *log, n *busy) {
+			l.deliver(stopping(n.at(2)))
+			n.restart()
+			n.BootID, n.Booted, n.unseen = "boot-2", Epoch.Add(time.Minute), 3
+			l.deliver(n.at(65))
+		}, []string{"n away 1m0s-1m5s 3 of 8"}},
+		"a new node's first ticks are lost": {func(l *log, n *busy) {
+			late := newBusy("late")
+			for second := 2; second < 20; second++ {
+				l.deliver(n.at(second))
+				if second >= 12 {
+					late.at(second)
+				}
+			}
+			l.deliver(late.at(20))
+		}, []string{"late lost 12s-20s"}},
+		"a new node is heard from its start": {func(l *log, _ *busy) { l.deliver(newBusy("late").at(20)) }, nil},
+		"a second publisher has the name": {func(l *log, n *busy) {
+			twin := newBusy("n")
+			twin.Run, twin.BootID = "twin", "other"
+			for second := 2; second <= 4; second++ {
+				l.deliver(n.at(second))
+				for _, d := range twin.at(second) {
+					_ = l.feed.Receive(d) // it is skipped
+				}
+			}
+		}, []string{"n refused 1s-4s"}},
+		"a node is forgotten, and comes back": {func(l *log, n *busy) {
+			check(l.feed.Advance(Epoch.Add(history.KeepSilent + time.Minute)))
+			l.deliver(n.at(8 * 24 * 3600))
+		}, []string{"n silent 1s-2s", "n baseline 1s-192h0m0s"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, n := newLog(t, 10*time.Second), newBusy("n")
+			l.deliver(n.at(0), n.at(1))
+			c.after(l, n)
+			if got := l.finish().holes(); !slices.Equal(got, c.want) {
+				t.Errorf("got %q, want %q", got, c.want)
+			}
+		})
+	}
+}
+
+func TestALogAnswersForExpiredMessagesOnlyFromItsStart(t *testing.T) {
+	l, n := newLog(t, time.Minute), newBusy("n")
+	check(l.machine.ObserveLoss(consumer.Loss{To: Epoch}))
+	n.Seq = 1000
+	l.deliver(n.at(0))
+	check(l.machine.ObserveLoss(consumer.Loss{From: Epoch.Add(-time.Hour), To: Epoch.Add(time.Hour)}))
+	if got := l.holes(); !slices.Equal(got, []string{" expired 0s-1h0m0s"}) {
+		t.Errorf("%q", got)
+	}
+}
+
+func TestNodesAreAwaitedUntilTheyStopCleanly(t *testing.T) {
+	l, live, killed, stopped := newLog(t, 10*time.Second), newBusy("live"), newBusy("killed"), newBusy("stopped")
+	for second := range 37 {
+		l.deliver(live.at(second))
+		if second < 12 {
+			l.deliver(killed.at(second), stopped.at(second))
+		} else if second == 12 {
+			l.deliver(stopping(stopped.at(second)))
+		}
+	}
+	if got, want := l.awaited(), []string{"killed 11s true", "live 30s false"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestARenamedNodeLosesNothingAndIsNotAwaited(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), newBusy("old")
+	last := n.at(1)
+	l.deliver(last)
+	n.restart()
+	n.Name = "new"
+	for second := 3; second <= 5; second++ {
+		l.deliver(withHeartbeat(n.at(second), func(m *schema.Message) { m.FormerNode = "old" }), last)
+	}
+	l.finish()
+	if used := sum(cpuOf(l.records(usagelog.Day, "web"))); used != 4 || len(l.holes()) > 0 || !slices.Equal(l.awaited(), []string{"new 5s false"}) {
+		t.Errorf("web used %v s, with the holes %q, and %q are awaited", used, l.holes(), l.awaited())
+	}
+}
+
+func TestANodeCannotTakeAnothersPlace(t *testing.T) {
+	l, victim, thief := newLog(t, 10*time.Second), newBusy("victim"), newBusy("thief")
+	l.deliver(victim.at(0))
+	for second, bootID := range []string{"", "guess"} {
+		thief.Name, thief.BootID, thief.Booted = "thief"+bootID, bootID, Epoch.Add(seconds(second))
+		l.deliver(withHeartbeat(thief.at(second+1), func(m *schema.Message) { m.FormerNode = "victim" }), victim.at(second+1))
+	}
+	if used := sum(cpuOf(l.finish().records(usagelog.Day, "web"))); used != 2 || len(l.holes()) > 0 {
+		t.Errorf("web used %v s, with the holes %q", used, l.holes())
+	}
+}

@@ -1,0 +1,95 @@
+package usagelog
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/usagebus/usagebus/consumer"
+)
+
+// maxUnsaved is how far records can be ahead of the checkpoint that they were written with.
+const maxUnsaved = 2 * time.Minute
+
+// Log is a folder that one program has taken to write in. Its lock and its checkpoint
+// are kept in it, so whichever program writes next goes on from the same place.
+type Log struct {
+	dir       string
+	config    Config
+	retention Retention
+	lock      *flock.Flock
+	folder    *Folder
+}
+
+// Open makes and locks a log's folder. It fails if another program writes there.
+func Open(dir string, config Config, retention Retention) (*Log, error) {
+	l := &Log{dir: dir, config: config, retention: retention, lock: flock.New(filepath.Join(dir, "lock"))}
+	var locked bool
+	err := makeFolder(dir)
+	if err == nil {
+		locked, err = l.lock.TryLock()
+	}
+	switch {
+	case isFull(err):
+		// Each file is locked too, once there is room for it.
+	case err != nil:
+		return nil, fmt.Errorf("cannot lock the usage log: %w", err)
+	case !locked:
+		return nil, fmt.Errorf("another program is writing the usage log in %s: stop that `usagebus up` or usagebus-log, or give this one another folder", dir)
+	}
+	return l, nil
+}
+
+// Close waits for the closed days to be compressed, and frees the folder.
+func (l *Log) Close() {
+	if l.folder != nil {
+		l.folder.Wait()
+	}
+	_ = l.lock.Close() // the kernel drops the lock in any case
+}
+
+// Program returns the consumer that writes the log. With no checkpoint it reads all that the stream holds.
+func (l *Log) Program(ctx context.Context, name string) consumer.Program {
+	return consumer.Program{
+		Name: name, FromStart: true, Dir: l.dir,
+		// A checkpoint is of no use if another program has written on since.
+		Adopts: func(saved time.Time) bool {
+			found, err := takeSurvey(ctx, l.dir)
+			return err == nil && found.latestUS <= saved.Add(maxUnsaved).UnixMicro()
+		},
+		Build: func(env *consumer.Env) ([]consumer.Machine, error) {
+			machine, err := l.build(ctx, env)
+			return []consumer.Machine{machine}, err
+		},
+	}
+}
+
+func (l *Log) build(ctx context.Context, env *consumer.Env) (machine *Machine, err error) {
+	hasState := len(env.Outputs.State()) > 0
+	var found *survey
+	// The lines after the checkpoint of a crash are made again. Any others that the state lacks must not be.
+	if HasRecords(l.dir) && (!hasState || env.Outputs.IsAdopted() && !env.Outputs.WasCutShort()) {
+		if err := cutUnfinished(l.dir); err != nil {
+			return nil, fmt.Errorf("cannot go on from the usage log's last record: %w", err)
+		}
+		if found, err = takeSurvey(ctx, l.dir); err != nil {
+			return nil, err
+		}
+	}
+	if l.folder, err = OpenFolder(l.dir, l.retention, env.Outputs); err != nil {
+		return nil, err
+	}
+	if machine, err = New(l.config, l.folder); err != nil {
+		return nil, err
+	}
+	machine.survey = found
+	if !hasState && found != nil {
+		slog.Warn("the usage log has no checkpoint; going on from its last record", "dir", l.dir, "time", time.UnixMicro(found.latestUS))
+		machine.resume()
+	}
+	return machine, machine.send()
+}

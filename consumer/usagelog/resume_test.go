@@ -1,0 +1,156 @@
+package usagelog_test
+
+import (
+	"bytes"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer"
+	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/usagelog"
+)
+
+func (l *log) checkpointPath() string { return filepath.Join(l.dir, "state.msgpack") }
+
+// expectSame compares what two logs add up to, whatever records they have made of it.
+func (l *log) expectSame(calm *log, ids ...string) {
+	l.t.Helper()
+	for _, id := range ids {
+		for _, kind := range []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day} {
+			var got, want record
+			for log, total := range map[*log]*record{l: &got, calm: &want} {
+				for _, r := range log.records(kind, id) {
+					total.CPU += r.CPU
+					total.ByteSeconds += r.ByteSeconds
+				}
+			}
+			if got.CPU != want.CPU || math.Abs(got.ByteSeconds-want.ByteSeconds) > 1e-6*want.ByteSeconds {
+				l.t.Errorf("the %s records of %q have %v µs and %v byte-seconds, want %v and %v", kind, id, got.CPU, got.ByteSeconds, want.CPU, want.ByteSeconds)
+			}
+		}
+		if got, want := len(l.records(usagelog.Summary, id)), len(calm.records(usagelog.Summary, id)); got != want {
+			l.t.Errorf("%q has %d summaries, want %d", id, got, want)
+		}
+	}
+	for _, kind := range []usagelog.Kind{usagelog.Event, usagelog.Hole} {
+		if !bytes.Equal(l.text(kind), calm.text(kind)) {
+			l.t.Errorf("the %s records differ:\n%s\nwant\n%s", kind, l.text(kind), calm.text(kind))
+		}
+	}
+}
+
+var mixedIDs = []string{"", "w0", "w1", "w2", "w3", "w4"}
+
+func TestALogWithoutItsCheckpointGoesOnFromItsLastRecord(t *testing.T) {
+	accidents := []func(l *log){
+		func(l *log) { check(os.Remove(l.checkpointPath())) },
+		func(l *log) { check(os.Truncate(l.checkpointPath(), 20)) },
+		func(l *log) {
+			data := must(os.ReadFile(l.checkpointPath()))
+			data[len(data)/2] ^= 1
+			check(os.WriteFile(l.checkpointPath(), data, 0o600))
+		},
+	}
+	for seed := range uint64(12) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 4))
+			ticks, _ := mix(seed, func(int) bool { return random.IntN(1+int(seed%4)) == 0 })
+			window := time.Duration(1000+random.IntN(30_000)) * time.Millisecond
+			calm, l := newLog(t, window), newLog(t, window)
+			calm.deliver(ticks...)
+			for _, part := range []float64{0.2, 0.45, 0.55, 0.9} { // an hour ends half way
+				l.deliver(ticks[:int(part*float64(len(ticks)))]...)
+				if random.IntN(3) == 0 {
+					l.finish()
+				}
+				l.checkpoint()
+				accidents[random.IntN(len(accidents))](l)
+				l.start()
+				// A second crash comes while the stream is read again.
+				l.deliver(ticks[:3]...)
+				l.checkpoint()
+				l.start()
+			}
+			l.deliver(ticks...)
+			l.finish().expectSame(calm.finish(), mixedIDs...)
+		})
+	}
+}
+
+func TestHalfABatchIsMadeAgain(t *testing.T) {
+	ticks, _ := mix(1, func(int) bool { return true })
+	calm, l := newLog(t, 10*time.Second), newLog(t, 10*time.Second)
+	calm.deliver(ticks...)
+	l.deliver(ticks[:55]...)
+	check(os.Remove(l.checkpointPath()))
+	path := must(filepath.Glob(filepath.Join(l.dir, "*.window.jsonl")))[0]
+	check(os.Truncate(path, must(os.Stat(path)).Size()-900))
+	l.start()
+	l.deliver(ticks...)
+	l.finish().expectSame(calm.finish(), mixedIDs...)
+}
+
+func TestWhatTheStreamLacksAfterTheLastRecordIsAHole(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), newBusy("n")
+	for second := range 26 {
+		l.deliver(n.at(second))
+	}
+	check(os.Remove(l.checkpointPath()))
+	l.start()
+	check(l.machine.ObserveLoss(consumer.Loss{To: Epoch.Add(time.Minute)}))
+	l.deliver(n.at(60), n.at(61))
+	want := []string{" expired 20s-1m0s", "n baseline 20s-1m0s"}
+	if used := sum(cpuOf(l.finish().records(usagelog.Day, "web"))); used != 21 || !slices.Equal(l.holes(), want) {
+		t.Errorf("web used %v s, with the holes %q", used, l.holes())
+	}
+}
+
+func TestAFolderThatMovesAfterACrashRepeatsNoLine(t *testing.T) {
+	for name, move := range map[string]func(from, to string) error{
+		"moved":  os.Rename,
+		"copied": func(from, to string) error { return os.CopyFS(to, os.DirFS(from)) },
+	} {
+		for _, checkpointAt := range []int{0, 40} {
+			ticks, _ := mix(1, func(int) bool { return true })
+			calm, l := newLog(t, 10*time.Second), newLog(t, 10*time.Second)
+			calm.deliver(ticks...)
+			l.deliver(ticks[:checkpointAt]...)
+			l.checkpoint()
+			l.deliver(ticks[checkpointAt:70]...)
+			elsewhere := filepath.Join(t.TempDir(), name)
+			check(move(l.dir, elsewhere))
+			l.dir = elsewhere
+			l.start()
+			l.checkpoint()
+			l.deliver(ticks[checkpointAt:]...)
+			l.finish().expectSame(calm.finish(), mixedIDs...)
+		}
+	}
+}
+
+func TestASecondWriterIsRefusedAtOnce(t *testing.T) {
+	l := newLog(t, time.Minute)
+	if _, err := usagelog.Open(l.dir, l.config, usagelog.Retention{}); err == nil || !strings.Contains(err.Error(), "another program is writing") {
+		t.Error(err)
+	}
+}
+
+func TestASummaryHasTheWholeLifeOfARenamedWorkload(t *testing.T) {
+	l, n := newLog(t, time.Minute), NewNode("n", 4, 1000)
+	for second := range 11 {
+		m := Container("abc", float64(second), 1)
+		m.Name = []string{"shop", "shop-old"}[second/6]
+		l.deliver(n.Tick(seconds(second), m))
+	}
+	l.deliver(n.Tick(seconds(11)))
+	if got := l.records(usagelog.Summary, "abc"); len(got) != 1 || got[0].Name != "shop-old" || got[0].Seconds != 10 {
+		t.Errorf("%+v", got)
+	}
+}

@@ -1,0 +1,11 @@
+package usagelog
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/stored/storedtest"
+)
+
+func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {
+	storedtest.CheckShape(t, "state", format)
+}
