@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 const (
 	maxNamedDamage = 20
+	timeLayout     = "2006-01-02 15:04:05 MST"
 	// longestWindow is how far a running log may be behind the present.
 	longestWindow = time.Hour
 )
@@ -27,12 +29,29 @@ type Basis struct {
 	Since, Until time.Time
 	// Gaps has the nodes that lack a second or more of the period, by name.
 	Gaps []Gap
+	// Holes has what may be missing, for each period and node, in that order.
+	Holes []*Hole
 	// Damage is the first of the DamageCount lines and files that could not be read.
 	Damage      []usagelog.Damage
 	DamageCount int
 
-	observed        map[string]float64 // seconds, by node
+	observed        map[string]coverage // by node
 	firstUS, lastUS int64
+}
+
+// coverage is how much of the period a node's records cover.
+type coverage struct {
+	seconds float64
+	lastUS  int64
+}
+
+func newBasis(q Query) *Basis {
+	return &Basis{Query: q, observed: map[string]coverage{}}
+}
+
+func (b *Basis) observe(node string, more coverage) {
+	had := b.observed[node]
+	b.observed[node] = coverage{had.seconds + more.seconds, max(had.lastUS, more.lastUS)}
 }
 
 // Gap is how much of the period a node has no data for.
@@ -51,7 +70,7 @@ func (b *Basis) note(damage usagelog.Damage) {
 func (b *Basis) cover(p piece, fromUS, toUS int64) {
 	seconds, _ := p.share(usagelog.Seconds)
 	unobserved, _ := p.share(usagelog.UnobservedSeconds)
-	b.observed[p.Node] += seconds - unobserved
+	b.observe(p.Node, coverage{seconds - unobserved, toUS})
 	b.widen(fromUS, toUS)
 }
 
@@ -64,8 +83,8 @@ func (b *Basis) widen(fromUS, toUS int64) {
 func (b *Basis) merge(later *Basis) {
 	b.Damage = append(b.Damage, later.Damage[:min(len(later.Damage), maxNamedDamage-len(b.Damage))]...)
 	b.DamageCount += later.DamageCount
-	for node, seconds := range later.observed {
-		b.observed[node] += seconds
+	for node, covered := range later.observed {
+		b.observe(node, covered)
 	}
 	b.widen(later.firstUS, later.lastUS)
 }
@@ -84,7 +103,7 @@ func (b *Basis) close(now time.Time) {
 	}
 	b.Since, b.Until = b.Since.In(asked.Zone), b.Until.In(asked.Zone)
 	for _, node := range slices.Sorted(maps.Keys(b.observed)) {
-		if missing := b.Until.Sub(b.Since) - time.Duration(b.observed[node]*float64(time.Second)); missing >= time.Second {
+		if missing := b.Until.Sub(b.Since) - time.Duration(b.observed[node].seconds*float64(time.Second)); missing >= time.Second {
 			b.Gaps = append(b.Gaps, Gap{node, missing.Round(time.Second)})
 		}
 	}
@@ -92,15 +111,22 @@ func (b *Basis) close(now time.Time) {
 
 // Notes returns sentences, safe on a terminal, on the period and the data that it lacks. A table ends with them.
 func (b *Basis) Notes() []string {
+	notes := b.periodNotes()
+	for _, hole := range b.Holes {
+		notes = append(notes, hole.String())
+	}
+	return notes
+}
+
+func (b *Basis) periodNotes() []string {
 	if b.Until.IsZero() {
 		return []string{plain.Terminal(b.Query.Dir) + " has nothing for this period. A running log writes its records at the end of each --window, 5m by default."}
 	}
-	const layout = "2006-01-02 15:04:05 MST"
 	nodes := english.Plural(len(b.observed), "node", "")
-	if len(b.Gaps) == 0 {
+	if len(b.Gaps) == 0 && len(b.Holes) == 0 {
 		nodes += ", with data for all of it"
 	}
-	notes := []string{fmt.Sprintf("%s to %s: %s.", b.Since.Format(layout), b.Until.Format(layout), nodes)}
+	notes := []string{fmt.Sprintf("%s to %s: %s.", b.Since.Format(timeLayout), b.Until.Format(timeLayout), nodes)}
 	for _, gap := range b.Gaps {
 		notes = append(notes, fmt.Sprintf("%s has no data for %s (%.1f%% of the period).",
 			plain.Terminal(gap.Node), spell(gap.Missing), 100*gap.Missing.Seconds()/b.Until.Sub(b.Since).Seconds()))
@@ -118,8 +144,10 @@ func spell(d time.Duration) (text string) {
 	return text
 }
 
-// Err names what was damaged, and is nil if nothing was.
-func (b *Basis) Err() error {
+// Err says why the report is not whole, and is nil if it is.
+func (b *Basis) Err() error { return errors.Join(b.holesErr(), b.damageErr()) }
+
+func (b *Basis) damageErr() error {
 	if b.DamageCount == 0 {
 		return nil
 	}
@@ -130,12 +158,12 @@ func (b *Basis) Err() error {
 	if more := b.DamageCount - len(b.Damage); more > 0 {
 		lines = append(lines, fmt.Sprintf("and %d more", more))
 	}
-	return damagedError(strings.Join(lines, "\n"))
+	return notWholeError(strings.Join(lines, "\n"))
 }
 
-type damagedError string
+type notWholeError string
 
-func (e damagedError) Error() string { return string(e) }
+func (e notWholeError) Error() string { return string(e) }
 
 // ExitCode tells a report that was made from one that was not.
-func (damagedError) ExitCode() int { return 3 }
+func (notWholeError) ExitCode() int { return 3 }

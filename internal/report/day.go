@@ -53,7 +53,7 @@ type dayReader struct {
 
 func (s *scan) readDay(ctx context.Context, day dayFiles, add func(*Key, piece)) (*Basis, error) {
 	d := dayReader{
-		scan: s, stretches: s.query.stretchesOf(day.start), add: add, found: &Basis{observed: map[string]float64{}},
+		scan: s, stretches: s.query.stretchesOf(day.start), add: add, found: newBasis(s.query),
 		keys: map[*usagelog.Who]*Key{}, counted: map[usagelog.Batch]bool{},
 	}
 	reader := usagelog.Reader{Sketches: s.needsSketches, Wants: d.wants, Take: d.take, Advanced: s.advance, Damaged: func(damage usagelog.Damage) {
@@ -127,14 +127,16 @@ func (d *dayReader) count(r *usagelog.Record) {
 		if len(d.keys) == maxCachedKeys {
 			clear(d.keys)
 		}
-		key = entry(d.keys, r.Who, func() *Key { return d.scan.keyOf(r.Who) })
+		who := d.scan.firstNameOf(r)
+		key = entry(d.keys, who, func() *Key { return d.scan.keyOf(who) })
 	}
 	fromUS := min(r.FirstUS, r.EndUS-1)
 	toUS := max(r.LastUS, fromUS+1)
 	part := func(us int64) float64 { return float64(min(max(us, fromUS), toUS)-fromUS) / float64(toUS-fromUS) }
 	for _, s := range d.stretches.touching(fromUS, toUS) {
 		p := piece{r, s.bucket, part(s.fromUS), part(s.toUS)}
-		if d.add(key, p); r.IsNode {
+		d.add(key, p)
+		if r.IsNode {
 			d.found.cover(p, max(r.FirstUS, s.fromUS), min(r.LastUS, s.toUS))
 		}
 	}

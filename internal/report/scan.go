@@ -30,33 +30,25 @@ type scan struct {
 	query Query
 	// needsSketches widens the period to whole hours, since windows have none.
 	needsSketches bool
-	latest        map[series]rename
+	renames       map[series][]rename
 
 	mutex       sync.Mutex
 	keys        map[Key]*Key
 	done, total int64
 }
 
-type series struct {
-	node, id    string
-	incarnation int64
-}
-
-type rename struct {
-	timeUS int64
-	to     *usagelog.Who
-}
-
-func seriesOf(who *usagelog.Who) series {
-	return series{who.Node, who.Workload.ID, who.Workload.Incarnation}
-}
-
 // read tallies the days side by side and merges them in order, so that sums round the same way each time.
 func read[T tally[T]](ctx context.Context, s *scan, newTally func() T) (T, *Basis, error) {
-	whole, basis := newTally(), &Basis{Query: s.query, observed: map[string]float64{}}
-	days, renames, err := s.plan()
+	whole, basis := newTally(), newBasis(s.query)
+	s.keys = map[Key]*Key{}
+	// The list is read first, so that it can only await more than the records that are read lack.
+	awaited, damage := usagelog.ReadAwaited(s.query.Dir)
+	if damage != nil {
+		basis.note(*damage)
+	}
+	files, err := s.plan()
 	if err == nil {
-		err = s.readRenames(ctx, renames, basis)
+		err = s.readRenames(ctx, files.renames, basis)
 	}
 	if err != nil {
 		return whole, nil, err
@@ -65,13 +57,13 @@ func read[T tally[T]](ctx context.Context, s *scan, newTally func() T) (T, *Basi
 	group.SetLimit(min(runtime.GOMAXPROCS(0), maxWorkers) + 1) // one may be waiting for its turn
 	turn := make(chan struct{})
 	close(turn)
-	for _, files := range days {
+	for _, day := range files.days {
 		mine, next := turn, make(chan struct{})
 		turn = next
 		group.Go(func() error {
 			defer close(next)
 			part := newTally()
-			found, err := s.readDay(ctx, files, part.add)
+			found, err := s.readDay(ctx, day, part.add)
 			<-mine
 			whole.merge(part)
 			basis.merge(found)
@@ -79,7 +71,12 @@ func read[T tally[T]](ctx context.Context, s *scan, newTally func() T) (T, *Basi
 		})
 	}
 	err = group.Wait()
-	basis.close(time.Now())
+	now := time.Now()
+	basis.close(now)
+	// Sizes do not depend on totals, so a hole does not make them wrong.
+	if err == nil && !s.needsSketches {
+		err = basis.findHoles(ctx, files.holes, awaited, now)
+	}
 	return whole, basis, err
 }
 
@@ -89,13 +86,19 @@ type dayFiles struct {
 	files map[usagelog.Kind][]usagelog.Stored
 }
 
-func (s *scan) plan() (days []dayFiles, renames []usagelog.Stored, err error) {
+// plan is the files that a report needs. A first name, or a hole's end, may come any time after the period.
+type plan struct {
+	days           []dayFiles
+	renames, holes []usagelog.Stored
+}
+
+func (s *scan) plan() (p plan, err error) {
 	// A file that is compressed during a listing can be missed by it, but not by two.
 	var all []usagelog.Stored
 	for range 2 {
 		listed, err := usagelog.List(s.query.Dir)
 		if err != nil {
-			return nil, nil, fmt.Errorf("cannot read the usage log, which usagebus up or usagebus-log writes (name its folder with --dir): %w", err)
+			return p, fmt.Errorf("cannot read the usage log, which usagebus up or usagebus-log writes (name its folder with --dir): %w", err)
 		}
 		all = append(all, listed...)
 	}
@@ -110,43 +113,26 @@ func (s *scan) plan() (days []dayFiles, renames []usagelog.Stored, err error) {
 		switch {
 		case !file.Day.Add(dayLength).After(period.Since):
 		case file.Kind == usagelog.Rename:
-			renames = append(renames, file)
+			p.renames = append(p.renames, file)
+		case file.Kind == usagelog.Hole:
+			p.holes = append(p.holes, file)
 		case !period.Until.IsZero() && !file.Day.Before(period.Until):
 		case slices.Contains(coarseToFine, file.Kind):
-			if len(days) == 0 || !days[len(days)-1].start.Equal(file.Day) {
-				days = append(days, dayFiles{file.Day, map[usagelog.Kind][]usagelog.Stored{}})
+			if len(p.days) == 0 || !p.days[len(p.days)-1].start.Equal(file.Day) {
+				p.days = append(p.days, dayFiles{file.Day, map[usagelog.Kind][]usagelog.Stored{}})
 			}
-			files := days[len(days)-1].files
+			files := p.days[len(p.days)-1].files
 			files[file.Kind] = append(files[file.Kind], file)
 			if info, err := os.Stat(file.Path); err == nil {
 				s.total += info.Size()
 			}
 		}
 	}
-	return days, renames, nil
+	return p, nil
 }
 
-func (s *scan) readRenames(ctx context.Context, files []usagelog.Stored, basis *Basis) error {
-	s.latest, s.keys = map[series]rename{}, map[Key]*Key{}
-	reader := usagelog.Reader{Damaged: basis.note, Take: func(r *usagelog.Record) error {
-		if of := seriesOf(r.Who); r.LastUS >= s.latest[of].timeUS {
-			s.latest[of] = rename{r.LastUS, r.Who}
-		}
-		return nil
-	}}
-	for _, file := range files {
-		if err := reader.Read(ctx, file); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// keyOf returns a workload's row under its latest name. Equal keys are one pointer.
+// keyOf returns a workload's row. Equal keys are one pointer.
 func (s *scan) keyOf(who *usagelog.Who) *Key {
-	if renamed, was := s.latest[seriesOf(who)]; was {
-		who = renamed.to
-	}
 	var key Key
 	for i, dimension := range s.query.By {
 		switch w := &who.Workload; dimension {

@@ -29,7 +29,7 @@ type Row struct {
 	Amounts
 }
 
-// Run makes a report. Damage to the log is no error here: see [Basis.Err].
+// Run makes a report. Holes and damage are no error here: see [Basis.Err].
 func Run(ctx context.Context, q Query) (*Report, error) {
 	q, err := q.checked(Tenant)
 	if err != nil {

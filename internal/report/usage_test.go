@@ -123,7 +123,7 @@ func TestAnyCutOfAnyLogMatchesTheTicks(t *testing.T) {
 				missing[row{Period: got.Period, Tenant: got.Tenant}] -= got.CPU
 			}
 			for key, hours := range missing {
-				if math.Abs(hours) > 1e-7 || r.Err() != nil {
+				if math.Abs(hours) > 1e-7 || r.DamageCount > 0 {
 					t.Fatalf("seed %d, %+v: %+v lacks %v hours: %v", seed, q, key, hours, r.Err())
 				}
 			}
@@ -162,7 +162,7 @@ func TestDaysAreAsLongAsTheZoneHasThem(t *testing.T) {
 	}
 }
 
-func TestAWorkloadBelongsWholeToItsLatestTenant(t *testing.T) {
+func TestAFirstNameReachesBack(t *testing.T) {
 	l, n := newLog(t, "2026-03-01T22:00:00Z", time.Hour), NewNode("n", 4, 4096)
 	n.Interval = time.Hour
 	for at := time.Duration(0); at <= 4*time.Hour; at += time.Hour {
@@ -181,6 +181,46 @@ func TestAWorkloadBelongsWholeToItsLatestTenant(t *testing.T) {
 	q.Tenants = must(tenants.Flag{Tenants: path}.Load())
 	if got := text(l.run(q), report.CSV); !strings.HasPrefix(got, "tenant,tenant_name,") || !strings.Contains(got, "\npay,Payments,2,") {
 		t.Error(got)
+	}
+}
+
+func TestARenameCountsFromWhenItHappened(t *testing.T) {
+	// The rename falls inside a window, an hour and a day, and each of those is read.
+	l, n := newLog(t, "2026-02-26T00:00:00Z", time.Hour), NewNode("n", 4, 4096)
+	n.Interval = 30 * time.Minute
+	for at := time.Duration(0); at <= 120*time.Hour; at += n.Interval {
+		m := Container("3f2a9c1b7d4e", at.Seconds(), 1)
+		if at > 84*time.Hour+n.Interval {
+			m.Name, m.Tenant = "shop-old", "shop-old"
+		} else if at > 2*time.Hour {
+			m.Name, m.Tenant = "shop", "shop"
+		}
+		l.deliver(n.Tick(at, m))
+	}
+	l.stop()
+	if r := l.run(report.Query{Period: when.Period{Until: Epoch.Add(72 * time.Hour)}}); cpuOf(r, "shop") != 72 {
+		t.Errorf("February is\n%s", text(r, report.Table))
+	}
+	for _, coarsest := range []string{"day", "hour", "window"} {
+		if r := l.run(report.Query{}); cpuOf(r, "shop") != 84.5 || cpuOf(r, "shop-old") != 35.5 {
+			t.Errorf("from the %s records:\n%s", coarsest, text(r, report.Table))
+		}
+		l.remove(coarsest)
+	}
+}
+
+func TestAUsersNamesAreNotTakenForAnothers(t *testing.T) {
+	l, n := newLog(t, "2026-03-01T10:00:00Z", time.Hour), NewNode("n", 4, 4096)
+	n.Interval = time.Hour
+	for at := time.Duration(0); at <= time.Hour; at += time.Hour {
+		m := Container("nginx", at.Seconds(), 1)
+		m.ID, m.Tenant, m.NamedBy, m.OuterName, m.OuterRuntime = "nginx-1", "alice", "alice", "job_7", "slurm"
+		l.deliver(n.Tick(at, m))
+	}
+	path := filepath.Join(t.TempDir(), "tenants.yaml")
+	check(os.WriteFile(path, []byte("rules: [{tenant: web, match: {name: nginx}}, {tenant: physics, match: {runtime: slurm, name: job_7}}]\n"), 0o600))
+	if r := l.run(report.Query{Tenants: must(tenants.Flag{Tenants: path}.Load())}); cpuOf(r, "physics") != 1 {
+		t.Error(text(r, report.Table))
 	}
 }
 
@@ -210,7 +250,8 @@ func TestNotesSayWhatEachNodeLacks(t *testing.T) {
 			l.deliver(late.Tick(at))
 		}
 	}
-	want := []string{"2026-03-01 10:00:00 UTC to 2026-03-01 11:40:00 UTC: 2 nodes.", `la\x1bte has no data for 30m (30.0% of the period).`}
+	want := []string{"2026-03-01 10:00:00 UTC to 2026-03-01 11:40:00 UTC: 2 nodes.", `la\x1bte has no data for 30m (30.0% of the period).`,
+		`Hole: la\x1bte, 2026-03-01 10:30:00 UTC to 2026-03-01 10:50:00 UTC (20m): its publisher was away. What was used in it is not known.`}
 	if got := l.run(report.Query{}).Notes(); !slices.Equal(got, want) {
 		t.Errorf("%q", got)
 	}

@@ -1,0 +1,58 @@
+package report
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/usagebus/usagebus/consumer/usagelog"
+)
+
+type series struct {
+	node, id    string
+	incarnation int64
+}
+
+type rename struct {
+	timeUS int64
+	to     *usagelog.Who
+}
+
+func seriesOf(who *usagelog.Who) series {
+	return series{who.Node, who.Workload.ID, who.Workload.Incarnation}
+}
+
+func (s *scan) readRenames(ctx context.Context, files []usagelog.Stored, basis *Basis) error {
+	s.renames = map[series][]rename{}
+	reader := usagelog.Reader{Damaged: basis.note, Take: func(r *usagelog.Record) error {
+		of := seriesOf(r.Who)
+		s.renames[of] = append(s.renames[of], rename{r.LastUS, r.Who})
+		return nil
+	}}
+	for _, file := range files {
+		if err := reader.Read(ctx, file); err != nil {
+			return err
+		}
+	}
+	for _, renames := range s.renames {
+		slices.SortStableFunc(renames, func(a, b rename) int { return cmp.Compare(a.timeUS, b.timeUS) })
+	}
+	return nil
+}
+
+// firstNameOf returns whose a record is. One that was written before its workload had a name takes the first that came.
+func (s *scan) firstNameOf(r *usagelog.Record) *usagelog.Who {
+	who := r.Who
+	if len(s.renames) == 0 || !usagelog.IsUnnamed(&who.Workload) {
+		return who
+	}
+	renames := s.renames[seriesOf(who)]
+	first, _ := slices.BinarySearchFunc(renames, r.LastUS, func(later rename, us int64) int { return cmp.Compare(later.timeUS, us) })
+	for _, later := range renames[first:] {
+		who = later.to
+		if !usagelog.IsUnnamed(&who.Workload) {
+			break
+		}
+	}
+	return who
+}
