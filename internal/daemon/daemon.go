@@ -39,23 +39,18 @@ func (f Flags) Start(ctx context.Context, instance string, options ...nats.Optio
 	if err != nil {
 		return nil, err
 	}
-	d, err := f.Open(ctx, chosen, options...)
+	locked, err := f.Bus.Lock(chosen)
+	if err != nil {
+		return nil, err
+	}
+	d, err := f.Connect(ctx, chosen, locked, options...)
 	if err != nil {
 		return nil, err
 	}
 	return f.Lead(ctx, d)
 }
 
-// Open starts one more daemon in a program, with no monitor.
-func (f Flags) Open(ctx context.Context, instance string, options ...nats.Option) (*Daemon, error) {
-	locked, err := f.Bus.Lock(instance)
-	if err != nil {
-		return nil, err
-	}
-	return f.Connect(ctx, instance, locked, options...)
-}
-
-// Connect is [Flags.Open] in a folder that the caller has locked. The daemon takes the lock over.
+// Connect starts a daemon with no monitor, in a folder that the caller has locked. The daemon takes the lock over.
 func (f Flags) Connect(ctx context.Context, name string, locked *cli.Instance, options ...nats.Option) (*Daemon, error) {
 	conn, err := f.Bus.Connect(ctx, name, options...)
 	if err != nil {

@@ -17,3 +17,6 @@ func (o *Outbox) HangDisk(hung chan<- struct{}, release <-chan struct{}) {
 func (o *Outbox) FailDisk(err error) {
 	o.store.writeFile = func(string, []byte) error { return err }
 }
+
+// HasSpilled reports whether every tick has reached the store.
+func (o *Outbox) HasSpilled() bool { return o.oldestFresh() == nil }

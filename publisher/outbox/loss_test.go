@@ -1,7 +1,9 @@
 package outbox_test
 
 import (
+	"fmt"
 	"os"
+	"path/filepath"
 	"syscall"
 	"testing"
 
@@ -70,5 +72,29 @@ func TestStopOnAFullDiskWaitsForABrokerThatIsComingBack(t *testing.T) {
 	box.Close()
 	if stats := box.Stats(); stats.Confirmed != 3 || stats.Lost != 0 {
 		t.Errorf("%+v", stats)
+	}
+}
+
+func TestOutboxThatIsTooSmallSparesTheLastTickOfEachRun(t *testing.T) {
+	const limit = 3 * 4096
+	dir, ticks := t.TempDir(), 0
+	var lost uint64
+	for _, run := range []string{"first", "second"} {
+		box, n := open(t, nowhere(t), dir, limit), newNode()
+		n.run = run
+		for range 8 {
+			n.put(box, 25)
+			// Only so many ticks wait in memory for a slow disk.
+			lab.Eventually(t, "the disk", box.HasSpilled)
+		}
+		box.Close()
+		ticks += n.ticks
+		lost += box.Stats().Lost
+	}
+	// A file's name ends in the number of the last tick that it stands for.
+	for _, last := range []int{ticks / 2, ticks} {
+		if found := must(filepath.Glob(filepath.Join(dir, fmt.Sprintf("*-%016x.tick", last)))); len(found) != 1 || lost == 0 {
+			t.Errorf("%d ticks are lost, and tick %d must be among %v", lost, last, files(dir))
+		}
 	}
 }

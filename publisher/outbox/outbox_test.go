@@ -39,10 +39,11 @@ type node struct {
 	events  []string
 	ticks   int
 	startUS int64
+	run     string
 }
 
 func newNode() *node {
-	return &node{random: rand.New(rand.NewPCG(4, 4)), usedUS: map[string]float64{}, startUS: snapshot.UptimeUS() - 1e6}
+	return &node{run: "r", random: rand.New(rand.NewPCG(4, 4)), usedUS: map[string]float64{}, startUS: snapshot.UptimeUS() - 1e6}
 }
 
 func (n *node) put(box *outbox.Outbox, ticks int) {
@@ -75,7 +76,7 @@ func (n *node) put(box *outbox.Outbox, ticks int) {
 		n.ticks++
 		for _, m := range messages {
 			n.seq++
-			m.Seq, m.Stamp = n.seq, schema.Stamp{Node: "n", Run: "r", TimeUS: int64(n.ticks), UptimeUS: n.startUS + int64(n.ticks)}
+			m.Seq, m.Stamp = n.seq, schema.Stamp{Node: "n", Run: n.run, TimeUS: int64(n.ticks), UptimeUS: n.startUS + int64(n.ticks)}
 		}
 		box.Put(slices.Values(messages))
 		time.Sleep(time.Millisecond)

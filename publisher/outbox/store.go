@@ -48,6 +48,7 @@ type entry struct {
 	size      int64
 	data      []byte // if the disk refused it
 	pinned    bool   // it cannot be merged into the next
+	endsRun   bool   // the next is known to be of another run
 	readTries int
 }
 

@@ -58,14 +58,41 @@ func (s *store) thin() {
 	for s.isFull() {
 		if at := s.cheapestPair(); at > 0 {
 			s.mergeAt(at)
-		} else if len(s.entries) > 1 {
-			s.counts.lost.Add(s.entries[1].ticks())
+		} else if len(s.entries) > 2 {
+			at = s.oldestToDrop()
+			s.counts.lost.Add(s.entries[at].ticks())
 			s.warn("the outbox is too small for even the events, so its oldest are lost; raise --outbox-size", nil)
-			s.removeAt(1)
+			s.removeAt(at)
 		} else {
 			return
 		}
 	}
+}
+
+// oldestToDrop returns a tick between the oldest and the newest. It spares the last
+// of a run while it can, since no later tick of that run would show a jump in seq.
+func (s *store) oldestToDrop() int {
+	for at := 1; at+1 < len(s.entries); at++ {
+		e := &s.entries[at]
+		e.endsRun = e.endsRun || s.runOf(e) != s.runOf(&s.entries[at+1])
+		if !e.endsRun {
+			return at
+		}
+	}
+	return 1
+}
+
+// runOf returns the run that took a tick, or "" if it cannot be read.
+func (s *store) runOf(e *entry) string {
+	t, err := s.load(e)
+	if err != nil {
+		return ""
+	}
+	messages, err := t.decode()
+	if err != nil {
+		return ""
+	}
+	return messages[0].Run
 }
 
 // cheapestPair returns the older of the two neighbours that span the least time
