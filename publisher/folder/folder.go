@@ -12,6 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/publisher/outbox"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -116,9 +117,8 @@ func rename(from, to, scope string) string {
 
 func warnOfWaitingTicks(dirs []string) {
 	for _, dir := range dirs {
-		ticks, _ := os.ReadDir(filepath.Join(dir, OutboxName))
-		if len(ticks) > 0 && !isInUse(dir) {
-			slog.Warn("ticks wait in another publisher's folder; if this one is that one renamed, stop it and move that folder over its own", "folder", dir)
+		if !isInUse(dir) && outbox.LastNode(filepath.Join(dir, OutboxName)) != "" {
+			slog.Warn("ticks wait in another publisher's folder; they are sent when a publisher starts in it", "folder", dir)
 		}
 	}
 }
