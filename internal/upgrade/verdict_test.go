@@ -36,6 +36,8 @@ func (s *story) finish(hub programs, layout []service) {
 	s.end(syscall.SIGTERM, layout...)
 
 	s.expectTotals(hub)
+	s.expectWindowsToAddUp()
+	s.expectSharesToGoOn()
 	written := s.writtenChanges()
 	s.expectOnce("the file", written, slices.Concat(toldRules, laterRules))
 	s.expectOnce("NATS", published, toldRules)
