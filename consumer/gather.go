@@ -128,9 +128,15 @@ func (f *Feed) forgetSenders(now time.Time) {
 	for token, s := range f.nodes {
 		silence := now.Sub(s.heard)
 		if silence > keepUnfinished || silence > keepBuffers && len(s.open) == 1 && s.open[0].held == 0 {
-			f.giveUp(s, func(*assembly) bool { return true })
-			delete(f.nodes, token)
+			f.dropSender(token)
 		}
+	}
+}
+
+func (f *Feed) dropSender(token string) {
+	if s := f.nodes[token]; s != nil {
+		f.giveUp(s, func(*assembly) bool { return true })
+		delete(f.nodes, token)
 	}
 }
 

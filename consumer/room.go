@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/usagebus/usagebus/schema"
 )
 
 // makeRoomEvery spaces out the searches for silent nodes while a feed is full of living ones.
@@ -47,6 +49,9 @@ func (f *Feed) makeRoom(now time.Time, node string, series int) {
 	forgotten := f.history.MakeRoom(now, MaxNodes-MaxNodes/20, MaxSeries-MaxSeries/20-series, node)
 	if len(forgotten) == 0 {
 		f.crowded = now
+	}
+	for _, name := range forgotten {
+		f.dropSender(schema.Token(name))
 	}
 	f.forgotten = append(f.forgotten, forgotten...)
 }

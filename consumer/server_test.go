@@ -1,0 +1,111 @@
+package consumer_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/usagebus/usagebus/consumer"
+	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/output"
+	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// startServer runs a server with JetStream, as someone else has set it up.
+func startServer(t *testing.T, options *server.Options) string {
+	options.Host, options.Port, options.NoSigs = "127.0.0.1", server.RANDOM_PORT, true
+	options.JetStream, options.StoreDir, options.JetStreamMaxStore = true, t.TempDir(), 1<<40
+	s, err := server.NewServer(options)
+	must(t, err)
+	s.Start()
+	t.Cleanup(s.Shutdown)
+	if !s.ReadyForConnections(patience) {
+		t.Fatal("the server did not start")
+	}
+	return s.ClientURL()
+}
+
+func TestAServerThatLimitsRequestsIsRead(t *testing.T) {
+	url := startServer(t, &server.Options{JetStreamLimits: server.JSLimitOpts{MaxRequestBatch: 2}})
+	testResumes(t, url)
+	r := new(recorder)
+	must(t, consumer.Replay(t.Context(), connect(t, url), consumer.NewFeed(r), nil, when.Period{}))
+	if len(r.ticks) != 3 {
+		t.Errorf("a replay has %q", r.ticks)
+	}
+}
+
+func TestAConsumerThatIsSentNothingIsUnhealthy(t *testing.T) {
+	pulls := &server.SubjectPermission{Deny: []string{"$JS.API.CONSUMER.MSG.NEXT.>"}}
+	url := startServer(t, &server.Options{Users: []*server.User{{Username: "u", Password: "p", Permissions: &server.Permissions{Publish: pulls}}}})
+	conn := connect(t, strings.Replace(url, "//", "//u:p@", 1))
+	must(t, bus.Streams{}.Ensure(t.Context(), conn))
+	publish(t, conn, pair(NewNode("n", 4, 1024), 0))
+	outputs, err := output.Load(t.TempDir())
+	must(t, err)
+	runner := consumer.Runner{Conn: conn, Feed: consumer.NewFeed(), Outputs: outputs, Back: consumer.WholeStream}
+	ctx, cancel := context.WithCancel(t.Context())
+	done := make(chan error)
+	go func() { done <- runner.Run(ctx) }()
+	lab.Eventually(t, "the consumer to say that it reads nothing", func() bool {
+		trouble := runner.Condition().Trouble
+		return trouble != nil && strings.Contains(trouble.Error(), "cannot read the stream")
+	})
+	cancel()
+	must(t, <-done)
+}
+
+// lossRecorder notes each loss that it is told of.
+type lossRecorder struct {
+	recorder
+	losses chan consumer.Loss
+}
+
+func (r *lossRecorder) ObserveLoss(loss consumer.Loss) error {
+	r.losses <- loss
+	return nil
+}
+
+func TestMachinesAreToldWhatLeftTheStreamUnread(t *testing.T) {
+	url, n, dir := startServer(t, new(server.Options)), NewNode("n", 4, 1024), t.TempDir()
+	conn := connect(t, url)
+	r, stop := start(t, url, dir, nil)
+	first := pair(n, 0)
+	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
+	must(t, stop())
+	stopped := time.Now()
+
+	js, err := bus.JetStream(conn)
+	must(t, err)
+	for _, d := range pair(n, 1) {
+		_, err := js.Publish(t.Context(), d.Subject, d.Payload)
+		must(t, err)
+	}
+	stored := time.Now()
+	stream, err := js.Stream(t.Context(), schema.StreamUsage)
+	must(t, err)
+	must(t, stream.Purge(t.Context()))
+
+	outputs, err := output.Load(dir)
+	must(t, err)
+	told := &lossRecorder{losses: make(chan consumer.Loss, 10)}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	done := make(chan error)
+	go func() { done <- (&consumer.Runner{Conn: conn, Feed: consumer.NewFeed(told), Outputs: outputs}).Run(ctx) }()
+	select {
+	case loss := <-told.losses:
+		if loss.From.IsZero() || loss.From.After(stopped) || loss.To.Before(stored) || loss.Refused {
+			t.Errorf("%+v does not span from %v to %v", loss, stopped, stored)
+		}
+	case <-ctx.Done():
+		t.Error("no loss was told")
+	}
+	cancel()
+	must(t, <-done)
+}
