@@ -33,7 +33,8 @@ type awaitedFile struct {
 	Nodes   []Awaited `json:"nodes"`
 }
 
-func (l *Machine) awaited(clock consumer.Clock) (nodes []Awaited) {
+func (l *Machine) awaited(clock consumer.Clock) []Awaited {
+	nodes := []Awaited{}
 	for _, n := range l.state.Nodes {
 		isOpen := !n.Own.Window.isEmpty()
 		if n.LastUS == 0 || n.Stopped && !isOpen {

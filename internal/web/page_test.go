@@ -2,6 +2,7 @@ package web
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -139,6 +140,10 @@ func checkMarkupStaysText(page tab) {
 }
 
 func checkReport(page tab, dataDir string) {
+	now := time.Now()
+	lab.Write(page.t, dataDir, lab.Files{"usage/" + now.UTC().Format(time.DateOnly) + ".hole.9.jsonl": fmt.Sprintf(
+		`{"v":1,"type":"hole","node":"<b>n","cause":"lost","start_us":%d,"end_us":%d,"cpu_usage_us":3e6,"unattributed_cpu_us":2e6}`+"\n",
+		now.Add(-time.Second).UnixMicro(), now.UnixMicro())})
 	downloads := page.t.TempDir()
 	page.do(chromedp.Func(func(ctx context.Context, _ *chromedp.Target) error {
 		_, err := chromedp.Call(ctx, browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
@@ -147,6 +152,9 @@ func checkReport(page tab, dataDir string) {
 		return err
 	}), chromedp.SendKeys(chromedp.CSS("[name=cpu-price]"), "0.04"+kb.Tab))
 	page.await("thead", "Cost")
+	page.await(".problem", "not whole")
+	page.await(".notes", "Hole: <b>n, ")
+	page.await(".notes", "The node used 3 core-seconds in it, and 2 cannot be attributed.")
 	page.do(chromedp.Click(chromedp.CSS(".primary")))
 	var got []byte
 	lab.Eventually(page.t, "the download", func() bool {
