@@ -97,7 +97,9 @@ func TestMachinesAreToldWhatLeftTheStreamUnread(t *testing.T) {
 	told := &lossRecorder{losses: make(chan consumer.Loss, 10)}
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	done := make(chan error)
-	go func() { done <- (&consumer.Runner{Conn: conn, Feed: consumer.NewFeed(told), Outputs: outputs}).Run(ctx) }()
+	go func() {
+		done <- (&consumer.Runner{Conn: conn, Feed: consumer.NewFeed(told), Outputs: outputs}).Run(ctx)
+	}()
 	select {
 	case loss := <-told.losses:
 		if loss.From.IsZero() || loss.From.After(stopped) || loss.To.Before(stored) || loss.Refused {
