@@ -21,7 +21,7 @@ func TestInnerIsTakenOutOfItsOuter(t *testing.T) {
 	).tick().count(2)
 	k.at(rootless).is(schema.MemUsageBytes, 600*mib).is(schema.CPUUsageUS, 7*second)
 	k.at(slice).is(schema.MemUsageBytes, 300*mib).is(schema.CPUUsageUS, 3*second).is(schema.IOReadBytes, 70).
-		is(schema.Pids, 0).is(schema.MemAllocBytes, 1300*mib).
+		is(schema.Pids, 0).is(schema.MemAllocBytes, 2000*mib).
 		is(schema.MemPeakBytes, 950*mib).is(schema.MemLimitBytes, 2000*mib).is(schema.CPUPressureSomeUS, 50)
 }
 

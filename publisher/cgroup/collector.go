@@ -14,11 +14,15 @@ import (
 	"github.com/usagebus/usagebus/publisher/blockdev"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/publisher/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // forgetDevicesEvery is in ticks. A block device's number can come to mean another.
 const forgetDevicesEvery = 60
+
+// maxNamesWait bounds how long a run's first tick waits for the names in users' files.
+const maxNamesWait = 10 * time.Second
 
 // Config is what the collector needs.
 type Config struct {
@@ -56,7 +60,11 @@ type Collector struct {
 	readers, active   []*reader
 	workloads, inners []*workload
 	young             []*workload
-	ids               map[string]*workload
+	ids               map[string]idHolder
+
+	guests    map[int64]*guest // by incarnation
+	guestList []*guest
+	grants    userbill.Grants
 
 	hostNamespace string // "" if we may not know it, and so cannot tell any other from it
 	namespaces    map[string]*namespace
@@ -69,7 +77,7 @@ type Collector struct {
 
 // New starts following the cgroups under the configuration's root.
 func New(config Config) *Collector {
-	c := &Collector{config: config, layout: findLayout(config.Rootfs), ids: map[string]*workload{}}
+	c := &Collector{config: config, layout: findLayout(config.Rootfs), ids: map[string]idHolder{}, guests: map[int64]*guest{}}
 	c.proc, _ = procfs.NewFS(filepath.Join(config.Rootfs, "proc"))
 	c.files = newFileReader(c.layout, config.Faults)
 	c.files.disks.devices = blockdev.New(config.Rootfs)
@@ -83,6 +91,7 @@ func (c *Collector) start(nowUS int64) {
 	if slices.ContainsFunc(c.layout.searched, func(h *hierarchy) bool { return h.live }) {
 		c.watcher.open()
 		c.settings = newSettingsWatch(&c.files)
+		c.watcher.spareForUsers = 2 * c.settings.most
 	}
 	c.top = &group{}
 	c.branches = append(c.branches, c.top)
@@ -116,6 +125,7 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	for i := 0; i < len(c.workloads); i++ { //nolint:intrange // one that ends may add its successor
 		c.follow(c.workloads[i], s)
 	}
+	c.takeUsersNames()
 	c.readNetworks(s.UptimeUS)
 	c.findInners()
 	c.report(s)
@@ -124,6 +134,18 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.tickUS = s.UptimeUS
 	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
 	c.config.Faults.Report("the ledger", c.config.StateDir, c.saveLedger(s))
+}
+
+// takeUsersNames takes up what has been found in users' files. Only a run's first tick waits for that.
+func (c *Collector) takeUsersNames() {
+	if c.tickUS == 0 {
+		c.config.Identity.AwaitNames(min(c.config.Interval/4, maxNamesWait))
+	}
+	for _, w := range c.workloads {
+		if w.sample.NamedBy != "" {
+			w.group.match.TakeNames(&w.sample.Workload)
+		}
+	}
 }
 
 func (c *Collector) dropRemoved() {
@@ -141,10 +163,7 @@ func (c *Collector) findInners() {
 	c.inners = c.inners[:0]
 	for _, w := range c.workloads {
 		if w.state != ended {
-			w.outer = nil
-			if g := w.group.parent.enclosing(); g != nil {
-				w.outer = g.workload
-			}
+			w.outer = w.group.outerWorkload()
 		}
 		if w.outer != nil && w.isReported() {
 			c.inners = append(c.inners, w)

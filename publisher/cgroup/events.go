@@ -31,9 +31,7 @@ func (c *Collector) publish(w *workload, s *snapshot.Snapshot) {
 		return
 	}
 	s.AddEvent(schema.EventExit, cmp.Or(w.emptiedUS, w.endedUS), &w.sample).Final = w.emptiedUS != 0
-	if c.ids[w.sample.ID] == w {
-		delete(c.ids, w.sample.ID)
-	}
+	c.releaseID(&w.sample)
 }
 
 func addKills(s *snapshot.Snapshot, count float64, atUS int64, of *snapshot.Sample) {

@@ -20,6 +20,12 @@ import (
 // it. It outlasts Kubernetes' longest wait before a restart.
 const podRemembered = 10 * time.Minute
 
+// Whoever makes a namespace can make any number of interfaces in it, at some 130 bytes of net/dev each.
+const (
+	maxNetDevBytes     = 256 << 10
+	maxUserNetDevBytes = 8 << 10
+)
+
 // netColumns are the columns of net/dev that we use.
 var netColumns = [...]struct {
 	index int
@@ -37,8 +43,9 @@ type namespace struct {
 	members []*workload
 	owner   *workload
 	// The held file outlives the processes, and so gives the final counters.
-	file file
-	path string
+	file     file
+	path     string
+	maxBytes int
 
 	counters netCounters
 	counted  netCounters // by its earlier owners
@@ -69,6 +76,10 @@ func (c *Collector) seekNetwork(w *workload, nowUS int64) {
 	}
 	if len(ns.members) == 0 {
 		ns.path = filepath.Join(c.config.Rootfs, "proc", strconv.Itoa(pid), "net/dev")
+		ns.maxBytes = maxNetDevBytes
+		if w.group.slice != nil {
+			ns.maxBytes = maxUserNetDevBytes
+		}
 		// The kernel gives a namespace's number to the next one at once.
 		if !c.readNetwork(ns) || ns.pod != w.sample.Group || ns.counters[0] < ns.counted[0] {
 			ns.counted = netCounters{}
@@ -178,7 +189,7 @@ func (c *Collector) leaveNetwork(w *workload, nowUS int64) {
 }
 
 func (c *Collector) readNetwork(ns *namespace) bool {
-	text, err := c.files.text(&ns.file, unix.AT_FDCWD, ns.path, "", c.layout.searched[0].live)
+	text, err := c.files.text(&ns.file, unix.AT_FDCWD, ns.path, "", c.layout.searched[0].live, ns.maxBytes)
 	var counters netCounters
 	if err == nil {
 		counters, err = parseNetDev(text)

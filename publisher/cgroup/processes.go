@@ -29,7 +29,7 @@ func (c *Collector) isPopulated(g *group) bool {
 			continue
 		}
 		text, err := c.files.ReadFile(h.fd, g.path, "cgroup.procs")
-		if len(text) > 0 || c.files.hasChildren(h, g.path) && len(h.processes(g.path)) > 0 {
+		if len(text) > 0 || c.files.hasChildren(h, g.path) && c.mayHaveProcesses(h, g) {
 			return true
 		}
 		known = known || err == nil
@@ -45,10 +45,16 @@ func (c *Collector) isPopulated(g *group) bool {
 	return false
 }
 
-// processes lists the processes of a cgroup and of all below it, but for
+// mayHaveProcesses is also true of a group with too many below it to look in, so that none can hide there.
+func (c *Collector) mayHaveProcesses(h *hierarchy, g *group) bool {
+	paths, isWhole := c.files.subtree(h, g)
+	return !isWhole || len(h.processes(paths)) > 0
+}
+
+// processes lists the processes of some cgroups, but for
 // those outside our PID namespace, which the kernel gives as 0.
-func (h *hierarchy) processes(path string) (pids []int) {
-	for _, dir := range h.subtree(path) {
+func (h *hierarchy) processes(paths []string) (pids []int) {
+	for _, dir := range paths {
 		text, _ := os.ReadFile(filepath.Join(h.dir, dir, "cgroup.procs"))
 		for word := range strings.FieldsSeq(string(text)) {
 			if pid, _ := strconv.Atoi(word); pid > 0 {
@@ -60,7 +66,13 @@ func (h *hierarchy) processes(path string) (pids []int) {
 }
 
 func (c *Collector) processesOf(w *workload) []int {
-	return c.layout.searched[w.anchor].processes(w.group.path)
+	h := c.layout.searched[w.anchor]
+	paths, _ := c.files.subtree(h, w.group)
+	pids := h.processes(paths)
+	if w.group.isUsers() {
+		return pids[:min(len(pids), maxUserProcesses)]
+	}
+	return pids
 }
 
 // oldestProcess returns the workload's oldest process and its start, or zeros.

@@ -2,7 +2,8 @@ package cgroup
 
 import (
 	"errors"
-	"io/fs"
+	"iter"
+	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,9 @@ import (
 // hotWithin is the most ticks between two reads of a file that is worth
 // holding open. Each held file costs a page of kernel memory.
 const hotWithin = 2
+
+// maxSubtree bounds a look at all that is inside a workload, which may make cgroups of its own.
+const maxSubtree = 10_000
 
 // reader keeps one cgroup's reading current.
 type reader struct {
@@ -139,15 +143,15 @@ func (f *fileReader) stepText(step *step, state *file, path string) ([]byte, err
 	isHot := step.when == always || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
 	state.readTick = f.tick
 	hold := isHot && step.hierarchy.live
-	text, err := f.text(state, step.hierarchy.fd, path, step.name, hold)
+	text, err := f.text(state, step.hierarchy.fd, path, step.name, hold, kernfile.MaxBytes)
 	if step.older != "" && errors.Is(err, unix.ENOENT) {
-		return f.text(state, step.hierarchy.fd, path, step.older, hold)
+		return f.text(state, step.hierarchy.fd, path, step.older, hold, kernfile.MaxBytes)
 	}
 	return text, err
 }
 
 // text reads a file, and leaves it open if asked to and there are descriptors to spare.
-func (f *fileReader) text(state *file, root int, dir, name string, hold bool) ([]byte, error) {
+func (f *fileReader) text(state *file, root int, dir, name string, hold bool, maxBytes int) ([]byte, error) {
 	if state.fd == 0 {
 		fd, err := f.Open(root, dir, name)
 		if err != nil {
@@ -156,7 +160,7 @@ func (f *fileReader) text(state *file, root int, dir, name string, hold bool) ([
 		state.fd = int32(fd) + 1
 		f.spare--
 	}
-	text, err := f.Read(int(state.fd - 1))
+	text, err := f.ReadAtMost(int(state.fd-1), maxBytes)
 	if err != nil || !hold || f.spare < 0 {
 		f.release(state)
 	}
@@ -166,17 +170,18 @@ func (f *fileReader) text(state *file, root int, dir, name string, hold bool) ([
 // addSubtree adds the OOM kills below a cgroup, which stay as they were while the node's do.
 func (f *fileReader) addSubtree(step *step, r *reader) {
 	if !f.noKills || !r.live || r.reads == 0 {
-		r.killsBelow = f.sumBelow(step, r.group.path)
+		r.killsBelow = f.sumBelow(step, r.group)
 	}
 	own, _ := r.get(step.slots[0])
 	r.set(step.slots[0], own+r.killsBelow)
 }
 
-func (f *fileReader) sumBelow(step *step, path string) (sum float64) {
-	if !f.hasChildren(step.hierarchy, path) {
+func (f *fileReader) sumBelow(step *step, g *group) (sum float64) {
+	if !f.hasChildren(step.hierarchy, g.path) {
 		return 0
 	}
-	for _, path := range step.hierarchy.subtree(path)[1:] {
+	paths, _ := f.subtree(step.hierarchy, g)
+	for _, path := range paths[1:] {
 		var below reading
 		text, _ := f.ReadFile(step.hierarchy.fd, path, step.name)
 		_ = step.parse(text, &below, &f.disks)
@@ -192,17 +197,42 @@ func (f *fileReader) hasChildren(h *hierarchy, path string) bool {
 	return err == nil && links != 2
 }
 
-// subtree lists a cgroup, first, and all below it.
-func (h *hierarchy) subtree(path string) []string {
-	paths := []string{path}
-	top := filepath.Join(h.dir, path)
-	_ = filepath.WalkDir(top, func(dir string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.IsDir() && dir != top {
-			paths = append(paths, filepath.Join(path, dir[len(top):]))
+// subtree lists a group, first, and those below it, nearest first. It reports false if there are too many to list.
+func (f *fileReader) subtree(h *hierarchy, g *group) (paths []string, isWhole bool) {
+	paths = []string{g.path}
+	for i := 0; i < len(paths); i++ { //nolint:intrange // listing one adds more
+		if !f.hasChildren(h, paths[i]) {
+			continue
 		}
-		return nil
-	})
-	return paths
+		for name := range h.childNames(paths[i]) {
+			if len(paths) == g.maxSubtree() {
+				return paths, false
+			}
+			paths = append(paths, filepath.Join(paths[i], name))
+		}
+	}
+	return paths, true
+}
+
+// childNames yields the folders in a cgroup, and reads no further than it is asked to.
+func (h *hierarchy) childNames(path string) iter.Seq[string] {
+	const atOnce = 64
+	return func(yield func(string) bool) {
+		folder, err := os.Open(filepath.Join(h.dir, path))
+		if err != nil {
+			return
+		}
+		defer folder.Close()
+		for err == nil {
+			var entries []os.DirEntry
+			entries, err = folder.ReadDir(atOnce)
+			for _, entry := range entries {
+				if entry.IsDir() && !yield(entry.Name()) {
+					return
+				}
+			}
+		}
+	}
 }
 
 func (f *fileReader) release(state *file) {

@@ -3,7 +3,6 @@ package cgroup
 import (
 	"encoding/binary"
 	"path"
-	"path/filepath"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +26,7 @@ type group struct {
 	// reader is nil unless the group is a workload or above one.
 	reader   *reader
 	workload *workload
+	slice    *userSlice // nil unless the group is an unprivileged user's slice, or lies in one
 }
 
 // directory is a group in one hierarchy.
@@ -64,11 +64,22 @@ func (g *group) enclosing() *group {
 	return g
 }
 
+// outerWorkload returns the workload of the unit or user slice around the group, or nil.
+func (g *group) outerWorkload() *workload {
+	if outer := g.parent.enclosing(); outer != nil {
+		return outer.workload
+	}
+	return nil
+}
+
 // search lists each folder that no notification covers, and each of the
 // others once in --max-stale: notifications only make it quicker.
 func (c *Collector) search(nowUS int64) {
 	for i := 0; i < len(c.branches); i++ { //nolint:intrange // listing one adds more
 		g := c.branches[i]
+		if g.isPaused() && g == g.slice.top {
+			c.resume(g.slice, nowUS)
+		}
 		isStale := nowUS >= g.relistUS
 		if isStale {
 			g.relistUS = c.nextRefresh(nowUS, g.relistUS == 0)
@@ -84,7 +95,7 @@ func (c *Collector) search(nowUS int64) {
 // list brings a group's children in one hierarchy up to date.
 func (c *Collector) list(g *group, h int, nowUS int64) {
 	hierarchy := c.layout.searched[h]
-	if len(g.children) == 0 && !c.files.hasChildren(hierarchy, g.path) {
+	if g.isPaused() || len(g.children) == 0 && !c.files.hasChildren(hierarchy, g.path) {
 		return
 	}
 	fd, err := c.files.Open(hierarchy.fd, g.path, "")
@@ -121,8 +132,11 @@ func (c *Collector) list(g *group, h int, nowUS int64) {
 			}
 			if child := g.children[string(name)]; child != nil && child.dirs[h].id == id {
 				child.dirs[h].listing = listing
-			} else {
-				changes = append(changes, change{string(name), id})
+				continue
+			}
+			changes = append(changes, change{string(name), id})
+			if len(changes)%foldersPerStep == 0 && !c.spend(g, 1, nowUS) {
+				return
 			}
 		}
 	}
@@ -162,23 +176,26 @@ func (c *Collector) sight(parent *group, h int, name string, id uint64, nowUS in
 		c.vanish(g, h, nowUS)
 		if !g.exists() {
 			delete(parent.children, name)
+			g.leaveSlice()
 			g = nil
 		}
 	}
-	if id == 0 || parent.depth == maxDepth {
+	if id == 0 || g != nil && g.dirs[h].id != 0 {
+		return
+	}
+	if g == nil && !c.hasRoom(parent) || !c.spend(parent, 1, nowUS) {
 		return
 	}
 	if g == nil {
 		g = c.newGroup(parent, name)
 	}
-	if g.dirs[h].id == 0 {
-		c.appear(g, h, id, nowUS)
-	}
+	c.appear(g, h, id, nowUS)
 }
 
 func (c *Collector) newGroup(parent *group, name string) *group {
 	g := &group{parent: parent, path: path.Join(parent.path, name), depth: parent.depth + 1}
 	g.match = c.config.Identity.Match(g.path, parent.enclosing() != nil)
+	c.joinSlice(g, name)
 	if parent.children == nil {
 		parent.children = map[string]*group{}
 	}
@@ -199,9 +216,7 @@ func (c *Collector) appear(g *group, h int, id uint64, nowUS int64) {
 		c.adopt(g, h, nowUS)
 	}
 	if g.match.Kind != identity.Container {
-		if hierarchy := c.layout.searched[h]; hierarchy.live {
-			dir.watch = c.watcher.add(filepath.Join(hierarchy.dir, g.path), watchTarget{group: g, hierarchy: h})
-		}
+		c.watchFolder(g, h)
 		c.list(g, h, nowUS)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
@@ -40,6 +41,8 @@ type watcher struct {
 	targets map[watchID]watchTarget
 	buffer  [16 << 10]byte
 	warn    sync.Once
+	// spareForUsers is how many more watches all users' cgroups may have. Those without one are polled.
+	spareForUsers int
 }
 
 func (w *watcher) open() {
@@ -57,8 +60,22 @@ func (w *watcher) fallBack(err error) {
 	})
 }
 
+// watchFolder asks to hear of the children that a group gains and loses in one hierarchy.
+func (c *Collector) watchFolder(g *group, h int) {
+	if hierarchy := c.layout.searched[h]; hierarchy.live && !g.isPaused() {
+		g.dirs[h].watch = c.watcher.add(filepath.Join(hierarchy.dir, g.path), watchTarget{group: g, hierarchy: h})
+	}
+}
+
+// watchEvents asks to hear when a workload fills or empties, if this hierarchy can tell.
+func (c *Collector) watchEvents(w *workload, h int) {
+	if hierarchy := c.layout.searched[h]; hierarchy.live && hierarchy.version == 2 {
+		w.eventsWatch = c.watcher.add(filepath.Join(hierarchy.dir, w.group.path, "cgroup.events"), watchTarget{group: w.group, events: true})
+	}
+}
+
 func (w *watcher) add(path string, target watchTarget) watchID {
-	if w.file == nil {
+	if w.file == nil || target.group.isUsers() && w.spareForUsers == 0 {
 		return 0
 	}
 	mask := uint32(unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR)
@@ -77,14 +94,22 @@ func (w *watcher) add(path string, target watchTarget) watchID {
 		return 0
 	}
 	w.targets[watchID(id)] = target
+	if target.group.isUsers() {
+		w.spareForUsers--
+	}
 	return watchID(id)
 }
 
 func (w *watcher) remove(id watchID) {
-	if id != 0 {
-		delete(w.targets, id)
-		_, _ = unix.InotifyRmWatch(w.fd, uint32(id))
+	target, known := w.targets[id]
+	if !known {
+		return
 	}
+	if target.group.isUsers() {
+		w.spareForUsers++
+	}
+	delete(w.targets, id)
+	_, _ = unix.InotifyRmWatch(w.fd, uint32(id))
 }
 
 // listen handles notifications between ticks, until the collector is closed.
@@ -128,6 +153,7 @@ func readEvents(fd int, buffer []byte, take func(id watchID, mask uint32, name [
 // notified takes an event as a hint of where to look, and believes what it finds there.
 func (c *Collector) notified(id watchID, mask uint32, name []byte) {
 	target, known := c.watcher.targets[id]
+	nowUS := snapshot.UptimeUS()
 	switch {
 	case mask&unix.IN_Q_OVERFLOW != 0:
 		for _, g := range c.branches {
@@ -137,9 +163,13 @@ func (c *Collector) notified(id watchID, mask uint32, name []byte) {
 			r.refreshUS = 0
 		}
 	case known && target.events && target.group.workload != nil:
-		c.probe(target.group.workload, snapshot.UptimeUS())
+		if c.mayProbe(target.group.workload, 1, nowUS) {
+			c.probe(target.group.workload, nowUS)
+		}
 	case known && mask&unix.IN_ISDIR != 0 && len(name) > 0:
-		c.lookAgain(target.group, target.hierarchy, string(name), snapshot.UptimeUS())
+		if c.spend(target.group, 1, nowUS) {
+			c.lookAgain(target.group, target.hierarchy, string(name), nowUS)
+		}
 	}
 }
 
@@ -157,7 +187,7 @@ func (c *Collector) pollYoung() {
 	if nowUS >= c.pollUS {
 		c.pollUS = nowUS + youngPollEvery.Microseconds()
 		for _, w := range c.young {
-			if w.state != ended && w.eventsWatch == 0 {
+			if w.state != ended && w.eventsWatch == 0 && c.mayProbe(w, 1, nowUS) {
 				c.probe(w, nowUS)
 			}
 			c.seekNetwork(w, nowUS)

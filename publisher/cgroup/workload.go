@@ -4,10 +4,9 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"path/filepath"
 
-	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/publisher/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -39,6 +38,7 @@ type workload struct {
 
 	outer *workload
 	books books
+	meter userbill.Meter // if a user named it
 
 	namespace *namespace
 	seekUS    int64 // when to look for it next
@@ -82,9 +82,7 @@ func (c *Collector) adopt(g *group, h int, nowUS int64) {
 		c.anchor(w, h)
 	}
 	c.settings.doubt(w.reader)
-	if hierarchy := c.layout.searched[h]; hierarchy.live && hierarchy.version == 2 {
-		w.eventsWatch = c.watcher.add(filepath.Join(hierarchy.dir, g.path, "cgroup.events"), watchTarget{group: g, events: true})
-	}
+	c.watchEvents(w, h)
 	if c.searched && c.layout.searched[h].live {
 		c.probe(w, nowUS)
 	}
@@ -162,6 +160,9 @@ func (c *Collector) end(w *workload, nowUS int64) {
 	if w.state == alive {
 		w.endedUS = nowUS
 	}
+	if w.outer == nil { // no tick may have seen it
+		w.outer = w.group.outerWorkload()
+	}
 	c.leaveNetwork(w, nowUS)
 	w.state, w.group.workload = ended, nil
 	c.closeReader(w.reader)
@@ -170,6 +171,9 @@ func (c *Collector) end(w *workload, nowUS int64) {
 // probe acts at once on a sign that a workload has filled or emptied: a
 // runtime removes the cgroup within milliseconds of its last process.
 func (c *Collector) probe(w *workload, nowUS int64) {
+	if w.state == idle && w.group.isUsers() && w.group.isPaused() {
+		return
+	}
 	if c.isPopulated(w.group) {
 		if w.emptiedUS = 0; w.state == idle {
 			c.begin(w, nowUS)
@@ -231,6 +235,8 @@ func (c *Collector) begin(w *workload, nowUS int64) {
 	if w.foundUS = nowUS; w.newborn {
 		c.watchYoung(w)
 	}
+	// The work is done by now, so the answer only holds back the next start.
+	c.mayProbe(w, stepsToStart, nowUS)
 }
 
 func (c *Collector) describe(w *workload) {
@@ -255,8 +261,5 @@ func (c *Collector) succeed(w *workload, nowUS int64) *workload {
 func (c *Collector) name(w *workload) {
 	sum := sha256.Sum256(fmt.Append(nil, c.config.BootID, " ", w.anchorID, " ", w.books.Generation))
 	w.sample.Incarnation = int64(binary.BigEndian.Uint64(sum[:])>>12) + 1
-	if holder := c.ids[w.sample.ID]; holder != nil && holder.group.path != w.group.path {
-		w.sample.ID = identity.HashedID(w.sample.ID, w.sample.Cgroup)
-	}
-	c.ids[w.sample.ID] = w
+	c.claimID(&w.sample, w.group.path)
 }

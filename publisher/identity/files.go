@@ -17,7 +17,9 @@ const (
 	maxFileBytes     = 32 << 20
 	maxUserFileBytes = 2 << 20
 	maxListed        = 200_000
+	maxUserListed    = 1000
 	maxCached        = 256
+	maxUserCached    = 8
 	// settleTime is more than a step of the kernel's file times. Within it, a file can change and keep its time.
 	settleTime = 20 * time.Millisecond
 )
@@ -130,7 +132,11 @@ func (v version) list() []string {
 		return nil
 	}
 	defer folder.Close()
-	names, _ := folder.Readdirnames(maxListed)
+	limit := maxListed
+	if v.untrusted {
+		limit = maxUserListed
+	}
+	names, _ := folder.Readdirnames(limit)
 	return names
 }
 
@@ -180,7 +186,7 @@ func (c *cache[T]) get(root rootfs, p place, load func(version) T) cached[T] {
 		}
 		_ = file.Close()
 		// A user who keeps moving their storage would otherwise leave an entry each time.
-		if *c == nil || len(*c) >= maxCached {
+		if *c == nil || len(*c) >= maxCached || p.untrusted && len(*c) >= maxUserCached {
 			*c = cache[T]{}
 		}
 		entry = cached[T]{load(v), v}

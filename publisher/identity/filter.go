@@ -3,6 +3,7 @@ package identity
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/usagebus/usagebus/internal/stars"
@@ -11,6 +12,7 @@ import (
 
 // glob is one --include or --exclude.
 type glob struct {
+	key    string
 	field  func(*schema.Workload) string
 	simple stars.Pattern
 	// full is used instead when there is a ?.
@@ -34,7 +36,7 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 		if field = strings.ToLower(strings.TrimSpace(field)); field == "cgroup" {
 			pattern = strings.Trim(pattern, "/")
 		}
-		g := glob{field: globFields[field], simple: stars.New(pattern)}
+		g := glob{key: field, field: globFields[field], simple: stars.New(pattern)}
 		switch {
 		case g.field == nil:
 			return nil, fmt.Errorf("%s %q: before = comes name, tenant, runtime or cgroup", flag, text)
@@ -54,6 +56,8 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 	return globs, nil
 }
 
+func isForCgroup(g glob) bool { return g.key == "cgroup" }
+
 func (g *glob) matches(w *schema.Workload) bool {
 	if g.full != nil {
 		return g.full.MatchString(g.field(w))
@@ -72,5 +76,38 @@ func anyMatches(globs []glob, w *schema.Workload) bool {
 
 // Wanted reports whether --include and --exclude let a workload through.
 func (r *Resolver) Wanted(w *schema.Workload) bool {
+	if r.chooses(w) {
+		return true
+	}
+	// Otherwise a user could hide use from their slice or job under an excluded name.
+	return w.OuterRuntime != "" && r.choosesOuter(w)
+}
+
+func (r *Resolver) chooses(w *schema.Workload) bool {
 	return (len(r.include) == 0 || anyMatches(r.include, w)) && !anyMatches(r.exclude, w)
+}
+
+// choosesOuter reports whether the workload that a user's was taken out of may be published.
+func (r *Resolver) choosesOuter(w *schema.Workload) bool {
+	outer := w.Outer()
+	outer.Cgroup = cgroupOfOuter(w)
+	if outer.Cgroup != "" {
+		return r.chooses(&outer)
+	}
+	// A process tree has no path to say where its outer is, so that gets the benefit of the doubt.
+	mayBeIncluded := len(r.include) == 0 || anyMatches(r.include, &outer) || slices.ContainsFunc(r.include, isForCgroup)
+	return mayBeIncluded && !anyMatches(r.exclude, &outer)
+}
+
+// cgroupOfOuter returns the part of a container's path that is its user's slice, or "".
+func cgroupOfOuter(w *schema.Workload) string {
+	end := 0
+	for part := range strings.SplitSeq(w.Cgroup, "/") {
+		end += len(part)
+		if strings.TrimSuffix(part, ".slice") == w.OuterName {
+			return w.Cgroup[:end]
+		}
+		end += len("/")
+	}
+	return ""
 }

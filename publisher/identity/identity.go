@@ -37,8 +37,10 @@ type Match struct {
 	key     string // the runtime's own word for the workload
 	pod     string // a Kubernetes pod's uid
 	// user is the unprivileged user in whose slice the cgroup is, or 0. Such a
-	// user can make any path and any file, so is always the tenant.
+	// user can make any path and any file, so neither says who the tenant is.
 	user int
+	// lookup is set once the user's files have been asked for.
+	lookup *lookup
 
 	// What named a container that can be renamed.
 	source  version
@@ -59,11 +61,15 @@ type Resolver struct {
 	podman    cache[map[string]podmanContainer]
 	podLogs   cache[map[string]podMember]
 	mesos     mesosRuns
+
+	namers map[int]*namer // by uid
+	// onlyAccount stands in for etc/passwd in a namer's resolver, which serves one user.
+	onlyAccount *account
 }
 
 // New returns the resolver of the machine under a folder.
 func New(root string, config Config) (r *Resolver, err error) {
-	r = &Resolver{rootfs: newRootfs(root), config: config}
+	r = &Resolver{rootfs: newRootfs(root), config: config, namers: map[int]*namer{}}
 	if r.include, err = parseGlobs("--include", config.Include); err != nil {
 		return nil, err
 	}
@@ -127,12 +133,29 @@ func (r *Resolver) newMatch(rt *runtime, found captures, path string, user int) 
 // Describe improves w with what the runtime's files say, and reports whether
 // there is nothing more to learn. That is never so of a container that can be
 // renamed, but asking again costs at most a stat. pids lists the workload's processes.
+//
+// It does not wait for a user's files: [Match.TakeNames] has what they say.
 func (r *Resolver) Describe(m *Match, w *schema.Workload, pids func() []int) (complete bool) {
+	if m.isNamedByUser() && m.runtime.rootless {
+		return r.describeLater(m, w)
+	}
+	return r.describeNow(m, w, pids)
+}
+
+func (m *Match) isNamedByUser() bool { return m.user != 0 && m.Kind == Container }
+
+// isFresh reports whether w has a name from a file that was looked at lately.
+func (m *Match) isFresh(w *schema.Workload) bool {
+	return m.name != "" && m.name == w.Name && time.Since(m.checked) < renameCheckEvery
+}
+
+func (r *Resolver) describeNow(m *Match, w *schema.Workload, pids func() []int) (complete bool) {
+	if m.isFresh(w) {
+		return false
+	}
 	if m.name != "" && m.name == w.Name {
-		if time.Since(m.checked) < renameCheckEvery {
-			return false
-		}
-		if m.checked = time.Now(); r.rootfs.stillHas(m.source) {
+		m.checked = time.Now()
+		if r.rootfs.stillHas(m.source) {
 			return false
 		}
 	}
@@ -159,6 +182,9 @@ type subject struct {
 func (r *Resolver) finish(m *Match, w *schema.Workload) {
 	if m.user != 0 {
 		w.Tenant = r.UserName(m.user)
+	}
+	if m.isNamedByUser() {
+		w.NamedBy = schema.CleanName(w.Tenant)
 	}
 	if w.Tenant = cmp.Or(w.Tenant, w.Name); w.Tenant == schema.Unattributed {
 		w.Tenant = schema.Token(w.Tenant)

@@ -143,6 +143,33 @@ func TestWanted(t *testing.T) {
 	}
 }
 
+func TestAUsersNamesHideNothing(t *testing.T) {
+	container := &schema.Workload{
+		Name: "POD", Runtime: "docker", Cgroup: "/user.slice/user-1000.slice/POD",
+		Tenant: "ann", NamedBy: "ann", OuterName: "user-1000", OuterRuntime: "user",
+	}
+	tree := &schema.Workload{Name: "POD", Runtime: "process", Tenant: "ann", NamedBy: "ann", OuterName: "job_7", OuterRuntime: "slurm"}
+	for _, c := range []struct {
+		config          Config
+		container, tree bool
+	}{
+		{Config{Exclude: []string{"POD"}}, true, true},
+		{Config{Exclude: []string{"runtime=docker", "runtime=process"}}, true, true},
+		{Config{Exclude: []string{"cgroup=*/POD"}}, true, true},
+		{Config{Exclude: []string{"tenant=ann"}}, false, false},
+		{Config{Exclude: []string{"cgroup=user.slice/*"}}, false, true},
+		{Config{Include: []string{"runtime=slurm"}}, false, true},
+		{Config{Include: []string{"runtime=docker"}}, true, false},
+		{Config{Include: []string{"cgroup=slurm/*"}}, false, true},
+		{Config{Include: []string{"cgroup=*/user-1000.slice"}}, true, true},
+	} {
+		r, _ := newResolver(t, c.config)
+		if r.Wanted(container) != c.container || r.Wanted(tree) != c.tree {
+			t.Errorf("%+v: the container is wanted: %v; the tree: %v", c.config, r.Wanted(container), r.Wanted(tree))
+		}
+	}
+}
+
 func TestBadSettingsNameTheirCause(t *testing.T) {
 	for want, config := range map[string]Config{
 		"before = comes":     {Include: []string{"image=x"}},

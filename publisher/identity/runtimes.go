@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"regexp"
 	"strconv"
+
+	"github.com/usagebus/usagebus/schema"
 )
 
 type runtime struct {
@@ -70,7 +72,7 @@ var runtimes = []runtime{
 	{name: "docker", kind: Container, rootless: true, patterns: paths(`{id}`), describe: func(r *Resolver, s subject) bool {
 		return r.describeDocker(s) || s.user == 0 && r.describeContainerd(s)
 	}},
-	{name: "user", kind: Enclosing, describe: (*Resolver).describeUser, rootless: true, patterns: paths(
+	{name: schema.UserRuntime, kind: Enclosing, describe: (*Resolver).describeUser, rootless: true, patterns: paths(
 		`(?P<name>user-(?P<tenant>\d+))\.slice`,
 	)},
 	{name: "systemd", kind: Enclosing, patterns: paths(`.+\.(service|scope)`), refine: func(_ *Resolver, c *captures) {

@@ -82,6 +82,8 @@ func innermost(r *Resolver, path string) (found Match, w schema.Workload) {
 	}
 	if w = found.Workload; found.Kind != Plain {
 		r.Describe(&found, &w, func() []int { return []int{9, 10, 11} })
+		r.AwaitNames(lab.Patience)
+		found.TakeNames(&w)
 	}
 	return found, w
 }

@@ -8,6 +8,9 @@ import (
 
 type account struct{ name, home string }
 
+// Accounts returns a resolver that serves only for [Resolver.UserName].
+func Accounts(root string) *Resolver { return &Resolver{rootfs: newRootfs(root)} }
+
 // UserName returns a user's name, or the uid in digits if etc/passwd lacks it.
 func (r *Resolver) UserName(uid int) string {
 	if a, ok := r.account(uid); ok {
@@ -16,10 +19,10 @@ func (r *Resolver) UserName(uid int) string {
 	return strconv.Itoa(uid)
 }
 
-// UserName is [Resolver.UserName] for a caller that has no resolver. It reads the file each time.
-func UserName(root string, uid int) string { return (&Resolver{rootfs: newRootfs(root)}).UserName(uid) }
-
 func (r *Resolver) account(uid int) (account, bool) {
+	if r.onlyAccount != nil {
+		return *r.onlyAccount, r.onlyAccount.name != ""
+	}
 	a, ok := r.accounts.get(r.rootfs, at("etc/passwd"), parsePasswd).value[uid]
 	return a, ok
 }
@@ -57,6 +60,9 @@ func sliceOwner(parts []string) int {
 	}
 	return 0
 }
+
+// IsUserSlice reports whether a cgroup's folder is named as an unprivileged user's slice.
+func IsUserSlice(name string) bool { return sliceOwner([]string{name}) != 0 }
 
 func (r *Resolver) describeUser(s subject) bool {
 	uid, _ := strconv.Atoi(strings.TrimPrefix(s.key, "user-"))

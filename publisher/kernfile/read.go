@@ -20,7 +20,7 @@ const (
 
 // The ways in which a file's content can be wrong.
 var (
-	ErrTooLarge  = errors.New("the file is larger than 4 MiB")
+	ErrTooLarge  = errors.New("the file is too large")
 	ErrCutShort  = errors.New("the file is cut short")
 	ErrMalformed = errors.New("the content is not in the kernel's format")
 )
@@ -75,12 +75,15 @@ func Close(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0
 
 // Read returns an open file's whole lines, from its start. If the last line
 // has no end, it returns the others and [ErrCutShort].
-func (r *Reader) Read(fd int) ([]byte, error) {
+func (r *Reader) Read(fd int) ([]byte, error) { return r.ReadAtMost(fd, MaxBytes) }
+
+// ReadAtMost is Read with a lower limit, for a file that a workload can make long.
+func (r *Reader) ReadAtMost(fd, maxBytes int) ([]byte, error) {
 	for size := 0; ; {
+		if size > maxBytes {
+			return nil, ErrTooLarge
+		}
 		if len(r.text)-size < 2*lastReadBelow {
-			if size > MaxBytes {
-				return nil, ErrTooLarge
-			}
 			r.text = append(r.text, make([]byte, max(len(r.text), 16<<10))...)
 		}
 		n, _, errno := unix.RawSyscall6(unix.SYS_PREAD64, uintptr(fd),

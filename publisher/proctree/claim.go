@@ -50,27 +50,43 @@ func (c *Collector) follow(asked claim) error {
 		return fmt.Errorf("the file belongs to uid %d, and process %d to uid %d: users may announce only their own", asked.author, root.pid, uid)
 	}
 	t := c.roots[root.processID]
-	if t != nil && (t.ended || t.announcement != asked.announcement && (t.trusted || asked.author != 0)) {
-		return nil // the first claim stands, unless it is a user's and this one is root's
+	if t != nil && !t.yieldsTo(asked) {
+		return nil
 	}
-	if asked.author != 0 || asked.Tenant == "" {
-		user := identity.UserName(c.rootfs, uid)
-		if asked.Tenant != "" && asked.Tenant != user {
-			err = fmt.Errorf("only root may name a tenant: using %q for %q", user, asked.Tenant)
+	user, namedBy := schema.CleanName(c.users.UserName(uid)), ""
+	if asked.author != 0 {
+		if t == nil && !c.hasRoomForTree(user) {
+			return errUserTrees
 		}
-		asked.Tenant = user
+		if asked.Tenant != "" && asked.Tenant != user {
+			err = fmt.Errorf("only root may name a tenant, so %q is not used for a process of %s", asked.Tenant, user)
+		}
+		asked.Tenant, namedBy = user, user
 	}
 	asked.Name = cmp.Or(asked.Name, c.proc.command(root.pid), "process")
-	if t == nil {
+	if t == nil || t.ended {
 		t = c.plant(root, asked.File)
 	}
 	t.terms, t.announcement, t.trusted = asked.File, asked.announcement, asked.author == 0
-	w := &t.sample.Workload
-	w.Name, w.Tenant, w.Runtime, w.Group = schema.CleanName(asked.Name), schema.CleanName(asked.Tenant), asked.runtime, asked.group
+	old := &t.sample.Workload
+	t.sample.Workload = schema.Workload{
+		ID: old.ID, Incarnation: old.Incarnation, StartUptimeUS: old.StartUptimeUS, Source: old.Source,
+		Name: schema.CleanName(asked.Name), Tenant: schema.CleanName(cmp.Or(asked.Tenant, user)),
+		Runtime: asked.runtime, Group: asked.group, NamedBy: namedBy,
+	}
 	if asked.Ended {
 		c.finish(t)
 	}
 	return err
+}
+
+// yieldsTo reports whether a claim on a tree's root counts. Root's claim wins over a
+// user's, even one that has ended the tree. Among equals, the first file's claim stands.
+func (t *tree) yieldsTo(asked claim) bool {
+	if isTrusted := asked.author == 0; isTrusted != t.trusted {
+		return isTrusted
+	}
+	return !t.ended && t.announcement == asked.announcement
 }
 
 // isStale reports whether a claim is about an earlier process with the same pid.
@@ -86,6 +102,9 @@ func (c *Collector) isStale(asked claim, root processID) bool {
 // move over, and what they have used so far stays where it was counted.
 func (c *Collector) plant(root stat, terms announce.File) *tree {
 	key := fmt.Sprintf("%d/%d", root.pid, root.start)
+	if c.roots[root.processID] != nil { // a user's tree has had this root
+		key += "/again"
+	}
 	hash := sha256.Sum256([]byte(c.bootID + "/" + key))
 	t := &tree{root: root.processID, terms: terms, cgroups: c.proc.cgroups(root.pid)}
 	t.sample.Workload = schema.Workload{
@@ -98,19 +117,27 @@ func (c *Collector) plant(root stat, terms announce.File) *tree {
 	c.trees, c.roots[t.root], c.leaders[root.pid] = append(c.trees, t), t, t
 	clear(c.outsider)
 
-	member := c.members[root.pid]
-	if member == nil {
+	if member := c.members[root.pid]; member == nil {
 		t.outer = c.treeAbove(root)
 		c.admit(root, t)
-		return t
+	} else {
+		c.split(member, t)
 	}
-	t.outer, member.tree = member.tree, t
+	if t.outer != nil && t.outer.reported {
+		// All that it counts is missing from the outer, so consumers must charge it from zero.
+		t.sample.StartUptimeUS = max(t.sample.StartUptimeUS, c.tickUS+1)
+	}
+	return t
+}
+
+// split moves a member of one tree, and its descendants there, to a new tree.
+func (c *Collector) split(root *process, t *tree) {
+	t.outer, root.tree = root.tree, t
 	for _, p := range c.byAge {
 		if parent := c.members[p.parent]; p.tree == t.outer && parent != nil && parent.tree == t {
 			p.tree = t
 		}
 	}
-	return t
 }
 
 // treeAbove finds the tree of a process whose ancestors no scan may have seen yet.
@@ -146,6 +173,17 @@ type fileVersion struct {
 }
 
 func versionOf(info *unix.Stat_t) fileVersion { return fileVersion{info.Ino, info.Size, info.Ctim} }
+
+// checkAuthor says why a file's owner may not be the one who wrote it.
+func checkAuthor(info *unix.Stat_t) error {
+	switch {
+	case info.Nlink > 1:
+		return errors.New("it has another hard link, so its owner may not have put it here")
+	case info.Mode&unix.S_IWOTH != 0:
+		return errors.New("anyone may write to it, so its owner may not have")
+	}
+	return nil
+}
 
 // readSmall reads a file that anyone may have made. It follows no link, and waits for no pipe.
 func readSmall(dir int, name string) (text []byte, info unix.Stat_t, err error) {

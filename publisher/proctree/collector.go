@@ -3,18 +3,22 @@
 package proctree
 
 import (
+	"cmp"
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // Config says which trees to follow. The zero value follows none.
 type Config struct {
-	Track []string `sep:"none" placeholder:"PID|GLOB" help:"Follow a process and its descendants, or those of each pid file that a pattern matches. May be repeated."`
+	Track      []string `sep:"none" placeholder:"PID|GLOB" help:"Follow a process and its descendants, or those of each pid file that a pattern matches. May be repeated."`
+	TrackOwner []string `placeholder:"USER" help:"Take this user's pid files on trust, like those of root and of system accounts. May be repeated."`
 	announce.Folder
 }
 
@@ -24,10 +28,13 @@ type Collector struct {
 	rootfs, bootID string
 	faults         *snapshot.Faults
 	listener       sync.WaitGroup
+	isClosing      atomic.Bool
 
 	mu       sync.Mutex // guards the rest, between the tick and notifications
 	proc     procDir
-	pidFiles pidFiles
+	users    *identity.Resolver
+	reads    readBudget
+	searches []*pidSearch
 	folder   folder
 	file     treesFile
 
@@ -38,6 +45,7 @@ type Collector struct {
 	byAge    []*process     // the members, parents before children
 	outsider map[int]uint64 // the inode in /proc of each process that is in no tree
 	tick     int
+	tickUS   int64 // the last tick, or 0
 }
 
 // New starts following the trees that config names, on the machine under rootfs.
@@ -47,8 +55,15 @@ func New(config Config, rootfs, stateDir, bootID string, faults *snapshot.Faults
 		rootfs: rootfs, bootID: bootID, faults: faults, proc: openProc(filepath.Join(rootfs, "proc"), faults),
 		roots: map[processID]*tree{}, leaders: map[int]*tree{}, members: map[int]*process{}, outsider: map[int]uint64{},
 	}
+	c.users, c.reads = identity.Accounts(rootfs), newReadBudget()
 	c.restore(stateDir)
-	err := c.track(config.Track)
+	for _, t := range c.trees {
+		if !t.trusted {
+			// Version 1 of the file has the user only as the tenant.
+			t.sample.NamedBy = cmp.Or(t.sample.NamedBy, t.sample.Tenant)
+		}
+	}
+	err := c.track(config)
 	if err == nil {
 		err = c.openFolder(config.AnnounceDir)
 	}
@@ -67,6 +82,8 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.readPidFiles()
 	c.readFolder()
 	c.forgetRoots()
+	c.reads.forgetIdle()
+	c.tickUS = s.UptimeUS
 	if len(c.trees) == 0 {
 		return
 	}
@@ -81,6 +98,14 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 				c.end(t)
 			}
 		}
+		t.fill()
+	}
+	for _, t := range c.trees {
+		if !t.trusted {
+			t.findPayer(s.PreviousUptimeUS)
+		}
+	}
+	for _, t := range c.trees {
 		c.file.Dirty = c.file.Dirty || t.ended || !t.reported
 		c.report(t, s)
 	}
@@ -89,11 +114,10 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 }
 
 func (c *Collector) report(t *tree, s *snapshot.Snapshot) {
-	t.fill()
 	if !t.reported && s.PreviousUptimeUS != 0 {
 		s.AddEvent(schema.EventStart, max(t.sample.StartUptimeUS, s.PreviousUptimeUS), &t.sample)
 	}
-	t.reported = true
+	t.reported, t.exited = true, t.ended
 	s.Guests = append(s.Guests, snapshot.Guest{Sample: &t.sample, Cgroups: t.cgroups, Ended: t.ended})
 	if t.ended {
 		s.AddEvent(schema.EventExit, min(t.endedUS, s.UptimeUS), &t.sample).Final = !t.lostTrack
@@ -117,6 +141,7 @@ func (c *Collector) forgetRoots() {
 
 // Close implements [snapshot.Collector].
 func (c *Collector) Close() error {
+	c.isClosing.Store(true)
 	if c.folder.notifications != nil {
 		_ = c.folder.notifications.Close()
 	}

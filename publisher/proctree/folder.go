@@ -16,13 +16,24 @@ import (
 )
 
 const (
-	// maxFiles bounds a tick's listing. Files past it are still read on notification.
+	// maxFiles bounds a tick's part of the listing. The next tick goes on from there.
 	maxFiles = 4096
+	// catchUpFiles is how many are listed between two pauses, after notifications were lost.
+	catchUpFiles = 512
 	// keepStaleFor is how long a file stays whose process was never found.
 	keepStaleFor = 24 * time.Hour
 	// notificationPause bounds the work that a user can cause by writing files.
 	notificationPause = 10 * time.Millisecond
 )
+
+var errCrowded = fmt.Errorf("it has %d files or more, so a listing takes several ticks", maxFiles)
+
+// seenFile is a file as it was when it was read.
+type seenFile struct {
+	version fileVersion
+	owner   int
+	listing int // the last one that had it
+}
 
 // folder is where trees are announced. Listing it at each tick is the truth,
 // and notification catches the jobs that are shorter than a tick.
@@ -31,8 +42,10 @@ type folder struct {
 	isDefault     bool
 	dir           *os.File // nil while it cannot be opened
 	fd            int
-	seen          map[string]fileVersion
-	notifications *os.File // nil if there are none to be had
+	listing       int // counts the listings
+	seen          map[string]seenFile
+	usersFiles    tally[int] // in seen, by uid
+	notifications *os.File   // nil if there are none to be had
 	inotify       int
 }
 
@@ -45,7 +58,7 @@ func (c *Collector) openFolder(path string) error {
 		return err
 	}
 	f := &c.folder
-	f.path, f.isDefault, f.seen = filepath.Join(c.rootfs, path), path == announce.DefaultDir, map[string]fileVersion{}
+	f.path, f.isDefault, f.seen = filepath.Join(c.rootfs, path), path == announce.DefaultDir, map[string]seenFile{}
 	if f.inotify, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
 		f.notifications = os.NewFile(uintptr(f.inotify), "inotify")
 	}
@@ -95,7 +108,7 @@ func (f *folder) close() {
 // discard removes an announcement, if we may, unless it has changed since it was read.
 func (f *folder) discard(name string) {
 	var info unix.Stat_t
-	if name != "" && f.dir != nil && unix.Fstatat(f.fd, name, &info, unix.AT_SYMLINK_NOFOLLOW) == nil && versionOf(&info) == f.seen[name] {
+	if name != "" && f.dir != nil && unix.Fstatat(f.fd, name, &info, unix.AT_SYMLINK_NOFOLLOW) == nil && versionOf(&info) == f.seen[name].version {
 		_ = unix.Unlinkat(f.fd, name, 0)
 	}
 }
@@ -109,20 +122,59 @@ func (c *Collector) readFolder() {
 		c.faults.Report("the announce folder", f.path, err)
 		return
 	}
-	_, _ = f.dir.Seek(0, 0)
-	names, _ := f.dir.Readdirnames(maxFiles + 1)
-	if len(names) > maxFiles {
-		c.faults.Report("the announce folder", f.path, fmt.Errorf("it has more than %d files", maxFiles))
+	if !c.listSome(maxFiles) {
+		c.faults.Report("the announce folder", f.path, errCrowded)
 	}
-	if len(names)+len(f.seen) == 0 {
-		return
+}
+
+// listSome goes on with the listing of the folder, and reports whether that reached the end.
+func (c *Collector) listSome(count int) (isOver bool) {
+	f := &c.folder
+	if f.dir == nil {
+		return true
 	}
-	listed := make(map[string]fileVersion, len(names))
+	names, _ := f.dir.Readdirnames(count)
 	for _, name := range names {
 		c.consider(name)
-		listed[name] = f.seen[name]
 	}
-	f.seen = listed
+	if len(names) == count {
+		return false
+	}
+	for name, file := range f.seen {
+		if file.listing != f.listing {
+			f.forget(name)
+		}
+	}
+	f.rewind()
+	return true
+}
+
+// rewind begins another listing.
+func (f *folder) rewind() {
+	f.listing++
+	if f.dir != nil {
+		_, _ = f.dir.Seek(0, 0)
+	}
+}
+
+// remember notes that a file has been read, unless its owner has too many.
+func (f *folder) remember(name string, info *unix.Stat_t) {
+	f.forget(name)
+	owner := int(info.Uid)
+	if owner != 0 {
+		if !f.usersFiles.hasRoom(owner, maxUserFiles) {
+			return
+		}
+		f.usersFiles.add(owner, 1)
+	}
+	f.seen[name] = seenFile{version: versionOf(info), owner: owner, listing: f.listing}
+}
+
+func (f *folder) forget(name string) {
+	if owner := f.seen[name].owner; owner != 0 {
+		f.usersFiles.add(owner, -1)
+	}
+	delete(f.seen, name)
 }
 
 // consider reads a file of the folder if it is new or has changed.
@@ -134,12 +186,16 @@ func (c *Collector) consider(name string) {
 	}
 	// The one file that is read again unchanged is a day old, and may be left over.
 	old := time.Since(time.Unix(info.Mtim.Unix())) > keepStaleFor
-	if versionOf(&info) == f.seen[name] && (!old || c.tick%3600 != 0) {
+	if file := f.seen[name]; file.version == versionOf(&info) && (!old || c.tick%3600 != 0) {
+		file.listing = f.listing
+		f.seen[name] = file
 		return
 	}
-	if len(f.seen) < 2*maxFiles {
-		f.seen[name] = versionOf(&info)
+	if !c.reads.take(int(info.Uid)) {
+		c.faults.Report("a flood of announcements", f.path, errUserReads)
+		return
 	}
+	f.remember(name, &info)
 	for _, t := range c.trees {
 		if t.announcement == name {
 			old = false
@@ -154,13 +210,11 @@ func (c *Collector) consider(name string) {
 
 func (c *Collector) readAnnouncement(name string) error {
 	text, info, err := readSmall(c.folder.fd, name)
-	switch {
-	case err != nil || len(text) == 0: // an empty one is yet to be written
+	if err != nil || len(text) == 0 { // an empty one is yet to be written
 		return err
-	case info.Nlink > 1:
-		return errors.New("it has another hard link, so its owner may not have put it here")
-	case info.Mode&unix.S_IWOTH != 0:
-		return errors.New("anyone may write to it, so its owner may not have")
+	}
+	if err := checkAuthor(&info); err != nil {
+		return err
 	}
 	file, err := announce.Parse(text)
 	if err != nil {
@@ -189,11 +243,30 @@ func (c *Collector) listen() {
 		if err != nil {
 			return
 		}
+		hasLost := false
 		c.mu.Lock()
 		for event := range kernfile.Notifications(buffer[:n]) {
+			hasLost = hasLost || event.Mask&unix.IN_Q_OVERFLOW != 0
 			c.consider(string(event.Name))
 		}
 		c.mu.Unlock()
 		time.Sleep(notificationPause)
+		if hasLost {
+			c.catchUp()
+		}
+	}
+}
+
+// catchUp lists the whole folder between ticks, so that one user's flood hides no one's file for long.
+func (c *Collector) catchUp() {
+	f := &c.folder
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	f.rewind()
+	// A tick may be the one to finish the listing.
+	for listing := f.listing; listing == f.listing && !c.isClosing.Load() && !c.listSome(catchUpFiles); {
+		c.mu.Unlock()
+		time.Sleep(notificationPause)
+		c.mu.Lock()
 	}
 }

@@ -139,16 +139,21 @@ func (c *Collector) scan() {
 	c.outsider = outsider
 
 	slices.SortFunc(unplaced, func(a, b stat) int { return olderFirst(&a, &b) })
+	var usersProcesses tally[string]
+	if len(unplaced) > 0 {
+		usersProcesses = c.countUsersProcesses()
+	}
 	// Where pids wrapped within a clock tick, a child sorts before its parent.
 	for before := 0; before != len(unplaced); {
 		before = len(unplaced)
 		unplaced = slices.DeleteFunc(unplaced, func(now stat) bool {
 			t := c.treeOf(&now)
-			if t != nil {
-				delete(outsider, now.pid)
-				c.admit(now, t)
+			if t == nil || !c.makeRoom(t, &usersProcesses) {
+				return false
 			}
-			return t != nil
+			delete(outsider, now.pid)
+			c.admit(now, t)
+			return true
 		})
 	}
 }
@@ -170,12 +175,13 @@ func (c *Collector) treeOf(now *stat) *tree {
 // weigh sums each tree's gauges, once in a tick.
 func (c *Collector) weigh() {
 	for _, t := range c.trees {
-		t.gauges = gauges{}
+		t.gauges, t.size = gauges{}, 0
 	}
 	for _, p := range c.byAge {
 		if parent := c.members[p.parent]; p.processID == p.tree.root && parent != nil && parent.tree.root.start <= p.start {
 			p.tree.nestIn(parent.tree)
 		}
+		p.tree.size++
 		if p.ticks++; p.zombie {
 			continue
 		}
@@ -192,6 +198,12 @@ func (c *Collector) weigh() {
 		t.peak = max(t.peak, p.memory.peak)
 		if p.ticks > 1 {
 			t.aged += p.memory.resident
+		}
+	}
+	// A user cannot end a tree of root's by announcing all that is left of it.
+	for _, t := range c.trees {
+		if outer := t.trustedOuter(); !t.trusted && outer != nil {
+			outer.running += t.running
 		}
 	}
 }

@@ -4,27 +4,40 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/publisher/identity"
+	"github.com/usagebus/usagebus/publisher/snapshot"
 )
 
-// yarnContainer captures the cluster's timestamp and the application's number.
-var yarnContainer = regexp.MustCompile(`^container_(?:e\d+_)?(\d+)_(\d+)_\d+_\d+$`)
+// A pattern may lead into users' folders, which can be huge or hang. So each
+// is searched by a goroutine, for which the tick waits only so long.
+const (
+	firstSearchPatience = time.Second
+	searchPatience      = 50 * time.Millisecond
+	// searchRest is how many times as long as a search took it is until the next, up to maxSearchRest.
+	searchRest    = 10
+	maxSearchRest = time.Minute
+)
 
-// pidFiles are the files that --track's patterns match.
-type pidFiles struct {
-	patterns []string
-	seen     map[string]fileVersion
+// pidSearch is one pattern of --track.
+type pidSearch struct {
+	// files belongs to the goroutine while results is not nil.
+	files   pidFiles
+	results chan searchResult
+	next    time.Time
+	wasSlow bool
 }
 
-func (c *Collector) track(targets []string) error {
-	for _, target := range targets {
+type searchResult struct {
+	changed []pidFile
+	took    time.Duration
+}
+
+func (c *Collector) track(config Config) error {
+	for _, target := range config.Track {
 		if pid, err := strconv.Atoi(target); err == nil {
 			if err := c.follow(claim{File: announce.File{Pid: pid}, runtime: "process"}); err != nil {
 				return fmt.Errorf("--track %d: cannot read that process: %w", pid, err)
@@ -35,46 +48,81 @@ func (c *Collector) track(targets []string) error {
 		if _, malformed := filepath.Match(pattern, ""); err != nil || malformed != nil || target == "" {
 			return fmt.Errorf("--track %q is neither a pid nor a pattern of pid files", target)
 		}
-		c.pidFiles.patterns = append(c.pidFiles.patterns, filepath.Join(c.rootfs, pattern))
+		c.searches = append(c.searches, &pidSearch{files: pidFiles{
+			rootfs: filepath.Clean(c.rootfs), pattern: filepath.Join(c.rootfs, pattern),
+			trusted: config.TrackOwner, users: identity.Accounts(c.rootfs),
+		}})
 	}
 	return nil
 }
 
 func (c *Collector) readPidFiles() {
-	if len(c.pidFiles.patterns) == 0 {
-		return
-	}
-	seen := make(map[string]fileVersion, len(c.pidFiles.seen))
-	for _, pattern := range c.pidFiles.patterns {
-		paths, err := filepath.Glob(pattern)
-		c.faults.Report("--track", pattern, err)
-		for _, path := range paths {
-			var info unix.Stat_t
-			if unix.Lstat(path, &info) != nil {
-				continue
-			}
-			if seen[path] = versionOf(&info); seen[path] != c.pidFiles.seen[path] {
-				c.faults.Report("a pid file", path, c.readPidFile(path))
-			}
+	for _, search := range c.searches {
+		if search.results == nil && !time.Now().Before(search.next) {
+			search.start()
+			c.awaitSearch(search)
+		}
+		select {
+		case result := <-search.results:
+			c.takeResult(search, result)
+		default:
 		}
 	}
-	c.pidFiles.seen = seen
 }
 
-func (c *Collector) readPidFile(path string) error {
-	text, info, err := readSmall(unix.AT_FDCWD, path)
-	words := strings.Fields(strings.TrimPrefix(string(text), "\ufeff"))
-	if err != nil || len(words) == 0 { // an empty one is yet to be written
-		return err
+func (s *pidSearch) start() {
+	results := make(chan searchResult, 1)
+	s.results = results
+	go func() {
+		began := time.Now()
+		changed := s.files.findChanged()
+		results <- searchResult{changed, time.Since(began)}
+	}()
+}
+
+// awaitSearch waits for a search that has just begun, if it is likely to end soon.
+func (c *Collector) awaitSearch(search *pidSearch) {
+	var timeout <-chan time.Time // a captured tree is no user's, and is waited for to the end
+	switch {
+	case !c.proc.live:
+	case search.wasSlow:
+		return
+	case c.tick == 1:
+		timeout = time.After(firstSearchPatience)
+	default:
+		timeout = time.After(searchPatience)
 	}
-	asked := claim{runtime: "process", written: time.Unix(info.Mtim.Unix())}
-	if asked.Pid, err = strconv.Atoi(words[0]); err != nil || asked.Pid <= 0 {
-		return errors.New("it does not begin with a pid")
+	select {
+	case result := <-search.results:
+		c.takeResult(search, result)
+	case <-timeout:
 	}
-	asked.Name = strings.TrimSuffix(filepath.Base(path), ".pid")
-	if id := yarnContainer.FindStringSubmatch(asked.Name); id != nil {
-		asked.runtime, asked.Tenant = "yarn", "application_"+id[1]+"_"+id[2]
-		asked.group = asked.Tenant
+}
+
+func (c *Collector) takeResult(search *pidSearch, result searchResult) {
+	search.results, search.wasSlow = nil, c.proc.live && result.took > searchPatience
+	if search.wasSlow {
+		search.next = time.Now().Add(min(searchRest*result.took, maxSearchRest))
 	}
-	return c.follow(asked)
+	for _, file := range result.changed {
+		err := file.err
+		if err == nil {
+			err = c.followPidFile(file.claim)
+		}
+		if errors.Is(err, errUserReads) {
+			delete(search.files.seen, file.path)
+		}
+		c.faults.Report("a pid file", file.path, err)
+	}
+}
+
+func (c *Collector) followPidFile(asked claim) error {
+	if !c.reads.take(asked.author) {
+		return errUserReads
+	}
+	err := c.follow(asked)
+	if err != nil && asked.author != 0 && !snapshot.Gone(err) {
+		return fmt.Errorf("%w; to trust this user's pid files, give --track-owner %s", err, c.users.UserName(asked.author))
+	}
+	return err
 }

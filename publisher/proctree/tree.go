@@ -55,6 +55,7 @@ type tree struct {
 	reaped, expected, overdue counters
 
 	gauges
+	size  int // its processes at the last tick, zombies included
 	peak  uint64
 	hasIO bool
 
@@ -63,6 +64,7 @@ type tree struct {
 	lostTrack bool // a process ended with no one in the tree to take in its last counts
 	ended     bool
 	endedUS   int64
+	exited    bool // its exit has been sent
 }
 
 // settle adds to the total what reaped children used after they were last read.
