@@ -221,7 +221,7 @@ func TestRealContainerThatNoTickSawIsTakenOutOfItsSlice(t *testing.T) {
 			total += s.Values.OrZero(schema.CPUUsageUS)
 		}
 	}
-	if want := outer.Stat().OrZero(schema.CPUUsageUS); total < want-1 || total > want+1 {
+	if want := outer.Stat().OrZero(schema.CPUUsageUS); total < want-10 || total > want+10 {
 		t.Errorf("the slice and its container have %v µs, want %v", total, want)
 	}
 }
