@@ -28,6 +28,7 @@ type Config struct {
 
 // Machine is the [consumer.Machine] for alerts.
 type Machine struct {
+	evaluator
 	config  Config
 	tenants *tenants.Map
 	sinks   []Sink
@@ -43,7 +44,6 @@ type Machine struct {
 	untold bool
 	err    error // the sinks', during one call
 
-	input  expression.Input
 	blank  schema.Message
 	events []*schema.Message
 }
@@ -56,12 +56,13 @@ func New(config Config, tenantMap *tenants.Map, sinks ...Sink) (*Machine, error)
 	}
 	m := NewWithRules(set, tenantMap, sinks...)
 	m.config = config
-	return m, nil
+	return m, m.tellRules()
 }
 
-// NewWithRules is [New] for rules that are loaded, and will not be again.
+// NewWithRules is [New] for rules that are loaded, and will not be again. It leaves the scope consumer unjudged.
 func NewWithRules(set *rules.Set, tenantMap *tenants.Map, sinks ...Sink) *Machine {
 	m := &Machine{tenants: tenantMap, sinks: sinks, untold: true}
+	m.tell = m.tellSinks
 	m.use(set)
 	return m
 }

@@ -57,3 +57,24 @@ type savedAlert struct {
 	Known       time.Time     `msgpack:"known"`
 	FromBacklog bool          `msgpack:"from_backlog,omitempty"`
 }
+
+var consumersFormat stored.Format[savedConsumers]
+
+type savedConsumers struct {
+	Consumers []savedConsumer `msgpack:"consumers"`
+	Windows   []string        `msgpack:"windows"`
+	Retired   []*schema.Alert `msgpack:"retired,omitempty"`
+}
+
+type savedConsumer struct {
+	Host         string       `msgpack:"host"`
+	Name         string       `msgpack:"name"`
+	Machines     []string     `msgpack:"machines"`
+	StartedUS    int64        `msgpack:"started_us"`
+	IntervalUS   int64        `msgpack:"interval_us"`
+	LostMessages int64        `msgpack:"lost_messages"` // as far as the rules have seen them
+	Heard        time.Time    `msgpack:"heard"`
+	Running      bool         `msgpack:"running,omitempty"`
+	Silent       bool         `msgpack:"silent,omitempty"`
+	Subject      savedSubject `msgpack:"subject"`
+}

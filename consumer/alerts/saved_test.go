@@ -7,3 +7,7 @@ import (
 )
 
 func TestTheShapeOfTheSavedState(t *testing.T) { storedtest.CheckShape(t, "alerts", stateFormat) }
+
+func TestTheShapeOfTheSavedConsumers(t *testing.T) {
+	storedtest.CheckShape(t, "consumers", consumersFormat)
+}

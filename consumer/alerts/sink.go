@@ -1,7 +1,10 @@
 package alerts
 
 import (
+	"errors"
+
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -13,4 +16,31 @@ type Sink interface {
 	// CaughtUp takes all that is firing, each time the consumer has reached the
 	// present: after a start, and after any time with [consumer.Clock.Behind].
 	CaughtUp(firing []*schema.Alert) error
+}
+
+// ConsumerWatcher is a [Sink] that judges the scope consumer, which needs a clock and a broker: see [Consumers].
+type ConsumerWatcher interface {
+	// WatchConsumers takes the rules when [New] has read them, and after each reload.
+	WatchConsumers(*rules.Set) error
+}
+
+func (m *Machine) tellSinks(change *schema.Alert, late bool) {
+	clock := m.clock
+	if late {
+		clock.Behind, m.untold = true, true
+		m.state.Nodes[change.Labels["node"]].Untold = true
+	}
+	for _, sink := range m.sinks {
+		m.err = errors.Join(m.err, sink.Changed(change, clock))
+	}
+}
+
+// tellRules gives the rules to each sink that is a [ConsumerWatcher].
+func (m *Machine) tellRules() (err error) {
+	for _, sink := range m.sinks {
+		if watcher, ok := sink.(ConsumerWatcher); ok {
+			err = errors.Join(err, watcher.WatchConsumers(m.rules))
+		}
+	}
+	return err
 }

@@ -89,6 +89,7 @@ func (m *Machine) change(set *rules.Set) error {
 	m.use(set)
 	if err = m.Restore(data); err != nil {
 		*m = old
+		return err
 	}
-	return err
+	return m.tellRules()
 }

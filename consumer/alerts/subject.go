@@ -1,7 +1,6 @@
 package alerts
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -16,7 +15,7 @@ import (
 // staleAfter is how long an alert lasts with nothing known for or against it.
 const staleAfter = 5 * time.Minute
 
-// subject is what rules judge: a container, a node, a tenant, or the events of one name.
+// subject is what rules judge: a container, a node, a tenant, a consumer, or the events of one name.
 type subject struct {
 	Memory expression.Memory
 	Alerts []*alert
@@ -53,9 +52,16 @@ func (s *subject) alertOf(r *rules.Rule) *alert {
 	return nil
 }
 
-// judge takes one rule's verdict on the machine's input. late says that it is old news.
-func (m *Machine) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
-	in := &m.input
+// evaluator moves a subject's alerts from pending to firing to resolved.
+type evaluator struct {
+	input expression.Input
+	// tell takes each change. late says that it is old news.
+	tell func(change *schema.Alert, late bool)
+}
+
+// judge takes one rule's verdict on the input. late says that it is old news.
+func (e *evaluator) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
+	in := &e.input
 	when, a := r.When.Holds(in), s.alertOf(r)
 	if a == nil {
 		if when != expression.True {
@@ -75,66 +81,55 @@ func (m *Machine) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 	case over == expression.False:
 		a.Since, a.Ends = earliest(a.Since, now), time.Time{} // a clock can be set back
 		if a.Firing == nil && now.Sub(a.Since) >= r.For {
-			m.fire(a, now, late)
+			e.fire(a, now, late)
 		}
 	case over == expression.True && a.Firing == nil, over == expression.Unknown && now.Sub(a.Known) >= staleAfter:
-		m.end(s, a, nil, now, late)
+		e.end(s, a, nil, now, late)
 	case over == expression.True:
 		if a.Ends.IsZero() {
 			a.Ends = now.Add(r.KeepFiringFor)
 		}
 		if !now.Before(a.Ends) {
-			m.end(s, a, r.Values(in), now, late)
+			e.end(s, a, r.Values(in), now, late)
 		}
 	}
 }
 
-func (m *Machine) fire(a *alert, now time.Time, late bool) {
-	labels, annotations := a.rule.Describe(&m.input)
+func (e *evaluator) fire(a *alert, now time.Time, late bool) {
+	labels, annotations := a.rule.Describe(&e.input)
 	a.FromBacklog, a.Firing = late, &schema.Alert{
 		Type: schema.TypeAlert, Alert: a.rule.Name, State: schema.Firing,
 		Fingerprint: fmt.Sprintf("%016x", model.LabelsToSignature(labels)), // as Alertmanager has it
 		TimeUS:      now.UnixMicro(), FiredUS: now.UnixMicro(),
-		Labels: labels, Annotations: annotations, Values: a.rule.Values(&m.input),
+		Labels: labels, Annotations: annotations, Values: a.rule.Values(&e.input),
 	}
-	m.tell(a.Firing, late)
+	e.tell(a.Firing, late)
 }
 
 // end drops an alert, and resolves it if it was firing.
-func (m *Machine) end(s *subject, a *alert, values map[string]float64, now time.Time, late bool) {
+func (e *evaluator) end(s *subject, a *alert, values map[string]float64, now time.Time, late bool) {
 	s.Alerts = slices.DeleteFunc(s.Alerts, func(other *alert) bool { return other == a })
 	if a.Firing != nil {
-		m.resolve(a.Firing, values, now, late || a.FromBacklog)
+		e.resolve(a.Firing, values, now, late || a.FromBacklog)
 	}
 }
 
 // endWhere ends those of a subject's alerts that match.
-func (m *Machine) endWhere(s *subject, now time.Time, late bool, matches func(*alert) bool) {
+func (e *evaluator) endWhere(s *subject, now time.Time, late bool, matches func(*alert) bool) {
 	for _, a := range slices.Clone(s.Alerts) {
 		if matches(a) {
-			m.end(s, a, nil, now, late)
+			e.end(s, a, nil, now, late)
 		}
 	}
 }
 
 func every(*alert) bool { return true }
 
-func (m *Machine) resolve(firing *schema.Alert, values map[string]float64, now time.Time, late bool) {
+func (e *evaluator) resolve(firing *schema.Alert, values map[string]float64, now time.Time, late bool) {
 	resolved := *firing
 	resolved.State, resolved.TimeUS, resolved.Values = schema.Resolved, max(now.UnixMicro(), firing.FiredUS), values
 	if values == nil {
 		resolved.Values = map[string]float64{}
 	}
-	m.tell(&resolved, late)
-}
-
-func (m *Machine) tell(change *schema.Alert, late bool) {
-	clock := m.clock
-	if late {
-		clock.Behind, m.untold = true, true
-		m.state.Nodes[change.Labels["node"]].Untold = true
-	}
-	for _, sink := range m.sinks {
-		m.err = errors.Join(m.err, sink.Changed(change, clock))
-	}
+	e.tell(&resolved, late)
 }

@@ -64,7 +64,7 @@ func (c *compiler) term(node ast.Node) term {
 	case *ast.StringNode:
 		return term{text: constant(n.Value)}
 	case *ast.BoolNode:
-		return term{condition: constant(truthOf(n.Value))}
+		return term{condition: constant(TruthOf(n.Value))}
 	case *ast.IdentifierNode:
 		return c.variable(n.Value)
 	case *ast.MemberNode:

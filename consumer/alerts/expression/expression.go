@@ -36,7 +36,8 @@ const (
 	True
 )
 
-func truthOf(holds bool) Truth {
+// TruthOf returns True or False.
+func TruthOf(holds bool) Truth {
 	if holds {
 		return True
 	}

@@ -126,7 +126,7 @@ func TestWithNothingAbsentItAgreesWithExpr(t *testing.T) {
 			t.Fatal(err)
 		}
 		c, err := Compile(source, Container, new(Windows))
-		if err != nil || c.Holds(sample()) != truthOf(want.(bool)) {
+		if err != nil || c.Holds(sample()) != TruthOf(want.(bool)) {
 			t.Fatalf("%s: expr says %v; error %v", source, want, err)
 		}
 	})

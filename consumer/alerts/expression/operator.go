@@ -57,7 +57,7 @@ func (c *compiler) binary(n *ast.BinaryNode) term {
 	}
 	if test, known := textTests[n.Operator]; known {
 		a, b := c.text(n.Left), c.text(n.Right)
-		return term{condition: func(in *Input) Truth { return truthOf(test(a(in), b(in))) }}
+		return term{condition: func(in *Input) Truth { return TruthOf(test(a(in), b(in))) }}
 	}
 	return c.fail("a rule has no operator %s", n.Operator)
 }
@@ -125,11 +125,11 @@ func (c *compiler) equal(left, right ast.Node) condition {
 	if _, isNil := right.(*ast.NilNode); isNil {
 		switch {
 		case a.number != nil:
-			return func(in *Input) Truth { return truthOf(IsAbsent(a.number(in))) }
+			return func(in *Input) Truth { return TruthOf(IsAbsent(a.number(in))) }
 		case a.text != nil:
-			return func(in *Input) Truth { return truthOf(a.text(in) == "") }
+			return func(in *Input) Truth { return TruthOf(a.text(in) == "") }
 		}
-		return func(in *Input) Truth { return truthOf(a.condition(in) == Unknown) }
+		return func(in *Input) Truth { return TruthOf(a.condition(in) == Unknown) }
 	}
 	b := c.expect(right, a)
 	switch {
@@ -137,7 +137,7 @@ func (c *compiler) equal(left, right ast.Node) condition {
 		return c.compare(a.number, orders["=="], b.number)
 	case a.text != nil:
 		c.checkEvent(left, right)
-		return func(in *Input) Truth { return truthOf(a.text(in) == b.text(in)) }
+		return func(in *Input) Truth { return TruthOf(a.text(in) == b.text(in)) }
 	}
 	return choose(a.condition, b.condition, not(b.condition), Unknown)
 }
@@ -174,5 +174,5 @@ func (c *compiler) matches(n *ast.BinaryNode) term {
 	if err != nil {
 		return c.fail("%.200s", err)
 	}
-	return term{condition: func(in *Input) Truth { return truthOf(pattern.MatchString(subject(in))) }}
+	return term{condition: func(in *Input) Truth { return TruthOf(pattern.MatchString(subject(in))) }}
 }

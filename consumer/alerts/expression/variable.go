@@ -21,13 +21,14 @@ const (
 	Node
 	Tenant
 	Event
+	Consumer
 
 	// Scopes is how many there are.
 	Scopes = iota
 )
 
 // ScopeNames has each scope's name in a rule.
-var ScopeNames = [Scopes]string{"container", "node", "tenant", "event"}
+var ScopeNames = [Scopes]string{"container", "node", "tenant", "event", "consumer"}
 
 func (s Scope) String() string { return ScopeNames[s] }
 
@@ -44,9 +45,12 @@ type Input struct {
 	// Tenant is the workload's, by the tenants file.
 	Tenant string
 
-	// Of a node.
+	// Of a node or a consumer.
 	Silent                                   bool
 	LagSeconds, MissedMessages, LostMessages float64
+	// Of a consumer.
+	Host, Consumer, Trouble string
+	Unhealthy               Truth
 	// Of an event.
 	DownSeconds float64
 	// Of a tenant.
@@ -69,7 +73,7 @@ var variables = [Scopes]map[string]variable{
 		"age_seconds": numeric(age),
 	}),
 	Node: withFields(schema.InNode, map[string]variable{
-		"silent":           {term: term{condition: func(in *Input) Truth { return truthOf(in.Silent) }}, ofDelivery: true},
+		"silent":           {term: term{condition: func(in *Input) Truth { return TruthOf(in.Silent) }}, ofDelivery: true},
 		"lag_seconds":      ofDelivery(func(in *Input) float64 { return in.LagSeconds }),
 		"missed_messages":  ofDelivery(func(in *Input) float64 { return in.MissedMessages }),
 		"lost_messages":    ofDelivery(func(in *Input) float64 { return in.LostMessages }),
@@ -83,9 +87,20 @@ var variables = [Scopes]map[string]variable{
 	Event: withFields(schema.InEvent, map[string]variable{
 		"age_seconds":  numeric(age),
 		"down_seconds": numeric(func(in *Input) float64 { return in.DownSeconds }),
-		"final":        {term: term{condition: func(in *Input) Truth { return truthOf(in.Sample.Final) }}},
+		"final":        {term: term{condition: func(in *Input) Truth { return TruthOf(in.Sample.Final) }}},
 	}),
+	Consumer: {
+		"host":          textual(func(in *Input) string { return in.Host }),
+		"consumer":      textual(func(in *Input) string { return in.Consumer }),
+		"lag_seconds":   numeric(func(in *Input) float64 { return in.LagSeconds }),
+		"lost_messages": numeric(func(in *Input) float64 { return in.LostMessages }),
+		"unhealthy":     {term: term{condition: func(in *Input) Truth { return in.Unhealthy }}},
+		"trouble":       textual(func(in *Input) string { return in.Trouble }),
+		"silent":        {term: term{condition: func(in *Input) Truth { return TruthOf(in.Silent) }}},
+	},
 }
+
+func textual(read text) variable { return variable{term: term{text: read}} }
 
 func numeric(read number) variable { return variable{term: term{number: read}} }
 
@@ -120,9 +135,9 @@ func withFields(in schema.Scope, known map[string]variable) map[string]variable 
 		switch {
 		case d.In&in == 0 || d.Kind != schema.Text || d.Name == "type" || d.Name == "run":
 		case d.Name == "tenant":
-			known[d.Name] = variable{term: term{text: func(in *Input) string { return in.Tenant }}}
+			known[d.Name] = textual(func(in *Input) string { return in.Tenant })
 		default:
-			known[d.Name] = variable{term: term{text: func(in *Input) string { return d.TextOf(in.Sample) }}}
+			known[d.Name] = textual(func(in *Input) string { return d.TextOf(in.Sample) })
 		}
 	}
 	return known

@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
@@ -12,7 +13,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/health"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -60,7 +60,7 @@ func (c Config) endpoints() (all []endpoint, err error) {
 
 // Open starts the outputs, which run until [Notifier.Finish]. A replay has none.
 func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) {
-	n := &Notifier{env: env, firing: map[string]*schema.Alert{}}
+	n := newNotifier(env)
 	endpoints, err := c.endpoints()
 	if err != nil {
 		return nil, err
@@ -71,18 +71,12 @@ func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) 
 		}
 		return n, nil
 	}
-	add := func(name, file string, to target, log *slog.Logger) error {
-		s := &sender{target: to, path: filepath.Join(env.Dir, file+".msgpack"), log: log.With("output", name)}
-		s.register(env.Monitor, name)
-		return n.add(s)
-	}
-	stream, err := newStream(env.Conn, streams)
-	if err == nil {
-		err = add("nats", "nats", stream, slog.Default())
-	}
+	toNATS := func() (target, error) { return newStream(env.Conn, streams) }
+	err = n.addOutput("nats", "nats", toNATS, slog.Default())
 	for _, e := range endpoints {
 		if err == nil {
-			err = add(e.name, e.file, e.target(e.url), slog.With("host", e.url.Host))
+			toURL := func() (target, error) { return e.target(e.url), nil }
+			err = n.addOutput(e.name, e.file, toURL, slog.With("host", e.url.Host))
 		}
 	}
 	if err != nil {
@@ -92,10 +86,26 @@ func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) 
 	return n, nil
 }
 
+// addOutput gives an output two senders, each with a target and a file of its own: for the stream's alerts, and for the watch's.
+func (n *Notifier) addOutput(name, file string, newTarget func() (target, error), log *slog.Logger) error {
+	var senders []*sender
+	for _, suffix := range []string{".msgpack", ".consumers.msgpack"} {
+		to, err := newTarget()
+		if err != nil {
+			return err
+		}
+		senders = append(senders, &sender{target: to, path: filepath.Join(n.env.Dir, file+suffix), log: log.With("output", name)})
+	}
+	register(n.env.Monitor, name, senders[0], senders[1])
+	return errors.Join(n.add(senders[0]), n.watch.add(senders[1]))
+}
+
 // Show adds an output for a terminal: it gets what is firing at each start, and then the news.
+// show must not wait, and may be called from two goroutines at once.
 func (n *Notifier) Show(show func(*schema.Alert) error) error {
 	send := func(_ context.Context, batch []notice) error { return show(batch[0].Alert) }
-	return n.add(&sender{target: target{send: send, maxBatch: 1}, log: slog.With("output", "terminal")})
+	to, log := target{send: send, maxBatch: 1}, slog.With("output", "terminal")
+	return errors.Join(n.add(&sender{target: to, log: log}), n.watch.add(&sender{target: to, log: log}))
 }
 
 func (n *Notifier) add(s *sender) error {
@@ -109,12 +119,4 @@ func (n *Notifier) add(s *sender) error {
 	}
 	n.senders = append(n.senders, s)
 	return nil
-}
-
-func (s *sender) register(monitor *health.Monitor, name string) {
-	output := health.Label{Name: "output", Value: name}
-	monitor.Counter("notify_sent_total", "Changes of alerts that the output took.", func() float64 { return float64(s.sent.Load()) }, output)
-	monitor.Counter("notify_dropped_total", "Changes that the output refused, or that were over and had waited too long.", func() float64 { return float64(s.dropped.Load()) }, output)
-	monitor.Counter("notify_failures_total", "Attempts that failed, and were made again.", func() float64 { return float64(s.failures.Load()) }, output)
-	monitor.Gauge("notify_queued", "Changes that wait for the output.", func() float64 { return float64(s.queued()) }, output)
 }

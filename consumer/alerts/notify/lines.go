@@ -13,6 +13,7 @@ import (
 // lines writes each change as JSON. A nil one writes nothing.
 type lines struct {
 	out    io.Writer
+	file   *output.File // nil unless out is one
 	buffer []byte
 	// kept is each alert's last line, of those that a crash left in the file and the machine forgot.
 	kept map[string]*schema.Alert
@@ -27,7 +28,7 @@ func (n *Notifier) WriteFile(outputs *output.Set, path string) error {
 	if err != nil {
 		return fmt.Errorf("cannot open the alerts file: %w", err)
 	}
-	n.lines = &lines{out: file, kept: map[string]*schema.Alert{}}
+	n.lines = &lines{out: file, file: file, kept: map[string]*schema.Alert{}}
 	file.Kept = func(line []byte) {
 		if alert := new(schema.Alert); json.Unmarshal(line, alert) == nil && alert.Type == schema.TypeAlert {
 			n.lines.kept[alert.Fingerprint] = alert
@@ -35,6 +36,8 @@ func (n *Notifier) WriteFile(outputs *output.Set, path string) error {
 	}
 	return nil
 }
+
+func (l *lines) isRemaking() bool { return l != nil && l.file != nil && l.file.IsRemaking() }
 
 func (l *lines) write(alert *schema.Alert) error {
 	if l == nil {
@@ -51,8 +54,8 @@ func (l *lines) write(alert *schema.Alert) error {
 	return nil
 }
 
-// closeKept resolves what the file alone says is firing.
-func (l *lines) closeKept(firing map[string]*schema.Alert, now time.Time) error {
+// closeKept resolves what the file alone says is firing, but for the alerts that are owed a line in any case.
+func (l *lines) closeKept(firing map[string]*schema.Alert, isOwed func(fingerprint string) bool, now time.Time) error {
 	if l == nil {
 		return nil
 	}
@@ -60,7 +63,7 @@ func (l *lines) closeKept(firing map[string]*schema.Alert, now time.Time) error 
 		var err error
 		if current := firing[kept.Fingerprint]; current != nil {
 			err = l.write(current)
-		} else {
+		} else if !isOwed(kept.Fingerprint) {
 			err = l.write(ended(kept, now))
 		}
 		if err != nil {

@@ -8,11 +8,13 @@ package notify
 import (
 	"cmp"
 	"maps"
+	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -29,6 +31,7 @@ const (
 type Notifier struct {
 	lines   *lines
 	senders []*sender
+	watch   *watch
 	env     *consumer.Env
 
 	firing     map[string]*schema.Alert // by fingerprint
@@ -38,6 +41,21 @@ type Notifier struct {
 	liveAt     time.Time // when the backlog will be over, or zero while that is not in sight
 	trial      pace
 }
+
+func newNotifier(env *consumer.Env) *Notifier {
+	return &Notifier{env: env, firing: map[string]*schema.Alert{}, watch: newWatch(env, filepath.Join(env.Dir, "consumers.msgpack"))}
+}
+
+// WatchConsumers implements [alerts.ConsumerWatcher]. A replay watches nobody.
+func (n *Notifier) WatchConsumers(set *rules.Set) error {
+	if n.env.Replay {
+		return nil
+	}
+	return n.watch.use(set)
+}
+
+// OwnStatus implements [consumer.StatusWatcher].
+func (n *Notifier) OwnStatus(status *schema.Status) { n.watch.observeOwn(status) }
 
 // Changed writes a change to the file, and queues it for each output to which it is news.
 func (n *Notifier) Changed(alert *schema.Alert, clock consumer.Clock) error {
@@ -101,30 +119,25 @@ func (n *Notifier) level(now time.Time) error {
 		})
 		s.release()
 	}
-	return n.lines.closeKept(n.firing, now)
+	return n.lines.closeKept(n.firing, n.watch.owesFile, now)
 }
 
 // Finish gives the outputs a moment to take what waits, and saves the rest for the next start.
 func (n *Notifier) Finish(consumer.Clock) error {
+	n.watch.stop()
 	var stopping sync.WaitGroup
-	for _, s := range n.senders {
+	for _, s := range slices.Concat(n.senders, n.watch.senders) {
 		stopping.Go(s.stop)
 	}
 	stopping.Wait()
-	return nil
+	return n.writeWatched()
 }
 
-// Name is the key of a state that is empty, since ledgers are saved as they change.
+// Name is the key of a state that has only the file's ledger, since the others are saved as they change.
 func (*Notifier) Name() string { return "notify" }
 
 // Observe does nothing.
 func (*Notifier) Observe(*history.Tick, consumer.Clock) error { return nil }
-
-// Save returns nothing.
-func (*Notifier) Save() ([]byte, error) { return nil, nil }
-
-// Restore does nothing.
-func (*Notifier) Restore([]byte) error { return nil }
 
 // pace compares the stream's time with ours.
 type pace struct{ streamFrom, from, last time.Time }

@@ -115,7 +115,7 @@ func (in *inbox) expect(t *testing.T, want string) {
 }
 
 func startOn(t *testing.T, inboxes ...*inbox) driver {
-	d := driver{&Notifier{env: new(consumer.Env), firing: map[string]*schema.Alert{}}, t}
+	d := driver{newNotifier(new(consumer.Env)), t}
 	for _, in := range inboxes {
 		must(t, d.add(&sender{target: target{send: in.send, maxBatch: 8}, path: in.path, log: slog.New(slog.DiscardHandler)}))
 	}

@@ -3,15 +3,20 @@ package notify
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
+	"strings"
+	"syscall"
 )
 
-// post sends JSON. Its errors hold nothing of the URL but the host, and nothing
-// of the reply but its status, since a server may echo a secret path.
+// post sends JSON. Its errors go to /healthz and into alerts, so they hold nothing of the
+// URL, and nothing of the reply but its status, since a server may echo a secret path.
 func post[Body []postableAlert | webhookMessage](ctx context.Context, to *url.URL, body Body) error {
 	data, err := json.Marshal(body)
 	if err != nil {
@@ -30,7 +35,7 @@ func post[Body []postableAlert | webhookMessage](ctx context.Context, to *url.UR
 	// A client would quote the URL in errors, and follow a redirect with a GET that passes for success.
 	reply, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
-		return err
+		return causeOf(err, to)
 	}
 	defer reply.Body.Close()
 	_, _ = io.CopyN(io.Discard, reply.Body, 64<<10) // so that the connection is used again
@@ -42,4 +47,30 @@ func post[Body []postableAlert | webhookMessage](ctx context.Context, to *url.UR
 	default:
 		return fmt.Errorf("status %d %s", code, http.StatusText(code))
 	}
+}
+
+// causeOf keeps only what is known to be harmless, since the transport quotes addresses and malformed replies.
+func causeOf(err error, to *url.URL) error {
+	var (
+		lookup      *net.DNSError
+		errno       syscall.Errno
+		certificate *tls.CertificateVerificationError
+		record      tls.RecordHeaderError
+		operation   *net.OpError
+	)
+	switch {
+	case errors.As(err, &lookup):
+		return errors.New("its host name cannot be looked up")
+	case errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled):
+		return errors.New("no answer in time")
+	case errors.As(err, &errno):
+		return errno
+	case errors.As(err, &certificate):
+		return errors.New(strings.ReplaceAll(certificate.Error(), to.Hostname(), "HOST"))
+	case errors.As(err, &record):
+		return errors.New("it does not speak TLS")
+	case errors.As(err, &operation) && operation.Op == "remote error":
+		return operation // a TLS alert, which has a fixed text
+	}
+	return errors.New("the connection ended without a valid HTTP reply")
 }

@@ -43,8 +43,9 @@ type sender struct {
 	log  *slog.Logger
 	path string // of the ledger, or empty if it is not kept
 
-	mu     sync.Mutex
-	ledger ledger
+	mu      sync.Mutex
+	ledger  ledger
+	failure failure
 
 	sent, dropped, failures atomic.Int64
 	work, unsaved           chan struct{}
@@ -126,10 +127,12 @@ func (s *sender) run(ctx context.Context) {
 	}
 	warnings, delay := rate.Sometimes{Interval: time.Minute}, time.Duration(0)
 	for {
+		began := time.Now()
 		err := s.sendQueued(ctx)
 		if err == nil {
 			err = s.sendDue(ctx)
 		}
+		s.noteAttempt(began, err)
 		if err == nil {
 			if delay > 0 {
 				s.log.Info("the output takes alerts again")
@@ -186,6 +189,7 @@ func (s *sender) sendQueued(ctx context.Context) error {
 	}
 	switch err := s.deliver(ctx, batch); {
 	case err == nil:
+		s.noteVerdict(nil)
 		s.sent.Add(int64(len(batch)))
 		s.limit = min(2*s.limit, s.maxBatch)
 	case !errors.Is(err, errRefused):
@@ -194,6 +198,7 @@ func (s *sender) sendQueued(ctx context.Context) error {
 		s.limit = len(batch) / 2 // to find the one at fault
 		return nil
 	default:
+		s.noteVerdict(err)
 		s.dropped.Add(1)
 		s.refusals.Do(func() { s.log.Warn("dropped an alert", "alert", batch[0].Alert.Alert, "error", err) })
 	}

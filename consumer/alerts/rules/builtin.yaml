@@ -123,3 +123,38 @@ rules:
     labels: {severity: warning}
     annotations:
       summary: "Ticks of {{ .node }} arrive {{ round .value }} seconds late"
+
+  # A consumer that gains 30 seconds in 2 minutes is catching up, and is left to it.
+  - alert: ConsumerLag
+    scope: consumer
+    when: lag_seconds > 30 && max(lag_seconds, "2m") - lag_seconds < 30
+    clear: lag_seconds < 10
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ .consumer }} on {{ .host }} is {{ round .value }} seconds behind the stream, and is not catching up"
+
+  - alert: ConsumerLoss
+    scope: consumer
+    when: lost_messages > 0
+    keep_firing_for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ .consumer }} on {{ .host }} has lost {{ .value }} messages"
+
+  - alert: ConsumerUnhealthy
+    scope: consumer
+    when: unhealthy
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ .consumer }} on {{ .host }} is unhealthy: {{ .trouble }}"
+
+  # The wait covers a restart after a crash. A consumer that is stopped on purpose is not silent.
+  - alert: ConsumerSilent
+    scope: consumer
+    when: silent
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ .consumer }} on {{ .host }} has gone without being stopped"

@@ -61,6 +61,7 @@ var subjectLabels = [expression.Scopes][]string{
 	expression.Node:      {"node"},
 	expression.Tenant:    {"tenant"},
 	expression.Event:     {"node", "id", "name", "tenant", "group"},
+	expression.Consumer:  {"host", "consumer"},
 }
 
 // Describe returns the labels and annotations of an alert that fires on an input.

@@ -51,6 +51,8 @@ func TestMistakes(t *testing.T) {
 		"{series: [{container: a, values: {pids: 1+1}}]}":       `"1+1" is not a value`,
 		"{series: [{values: {lag_seconds: 1}}]}":                "cannot be given",
 		"{series: [{values: {load1: 1x999999}}]}":               "over the limit",
+		"{series: [{consumer: a, values: {lag: 1}}]}":           `a consumer has no value "lag"`,
+		"{series: [{container: a, stops: true}]}":               "only the series of a consumer",
 		"{series: [{}], until: 1500ms}":                         "no tick falls at 1.5s",
 		"{series: [{}], interval: 0}":                           "the interval must be",
 		"{series: [{}], expect: [{at: 1s, alert: Bussy}]}":      "did you mean Busy?",

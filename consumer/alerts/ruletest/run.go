@@ -29,7 +29,12 @@ func (t *Test) Run() (differences []string, err error) {
 	var got alerts.Recorder
 	feed := consumer.NewFeed(alerts.NewWithRules(t.rules, t.tenants, &got))
 	nodes := map[string]*publisher{}
+	consumers, sources := alerts.NewConsumers(t.rules), []*statusSource(nil)
 	for _, s := range t.series {
+		if s.consumer != nil {
+			sources = append(sources, &statusSource{series: s})
+			continue
+		}
 		if nodes[s.node] == nil {
 			nodes[s.node] = &publisher{name: s.node, interval: t.interval}
 		}
@@ -48,6 +53,12 @@ func (t *Test) Run() (differences []string, err error) {
 		if err := feed.Advance(now); err != nil {
 			return nil, err
 		}
+		for _, source := range sources {
+			if status := source.status(tick, t.interval); status != nil {
+				consumers.Observe(status, now)
+			}
+		}
+		got.Changes = append(got.Changes, consumers.Advance(now)...)
 	}
 	return t.compare(got.Changes), nil
 }

@@ -18,6 +18,9 @@ import (
 type seriesEntry struct {
 	Node      string                     `yaml:"node"`
 	Container string                     `yaml:"container"`
+	Consumer  string                     `yaml:"consumer"`
+	Trouble   string                     `yaml:"trouble"`
+	Stops     bool                       `yaml:"stops"`
 	Tenant    string                     `yaml:"tenant"`
 	Runtime   string                     `yaml:"runtime"`
 	Group     string                     `yaml:"group"`
@@ -30,10 +33,11 @@ type seriesEntry struct {
 	OOM       []yamlfile.Scalar          `yaml:"oom"`
 }
 
-// series is a container or, if it has no ID, a node. Times are numbers of ticks.
+// series is a container, a consumer or, if it is neither, a node. Times are numbers of ticks.
 type series struct {
 	node     string
 	workload schema.Workload
+	consumer *consumerSeries
 	// It is there from start up to end. One with no until lasts to the end of the test.
 	start, end int
 	ends       bool
@@ -49,6 +53,26 @@ type run struct {
 
 func (l *loader) series(t *Test, e seriesEntry) *series {
 	s := &series{node: cmp.Or(e.Node, "node"), start: l.tick(t, e.From), values: map[schema.Field][]run{}}
+	s.end = s.start + 1
+	switch {
+	case e.Consumer != "":
+		l.consumerSeries(s, e)
+	case e.Trouble != "" || e.Stops:
+		l.fail(0, "only the series of a consumer can have trouble or stops")
+	default:
+		l.publishedSeries(t, s, e)
+	}
+	s.ends = e.Until.Line != 0
+	if s.ends {
+		s.end = l.tick(t, e.Until) + 1
+		if s.end <= s.start+1 {
+			l.fail(e.Until.Line, "until must be after from")
+		}
+	}
+	return s
+}
+
+func (l *loader) publishedSeries(t *Test, s *series, e seriesEntry) {
 	scope, in := expression.Node, schema.InNode
 	if e.Container != "" {
 		scope, in = expression.Container, schema.InContainer
@@ -60,7 +84,6 @@ func (l *loader) series(t *Test, e seriesEntry) *series {
 			s.workload.Labels = append(s.workload.Labels, schema.Label{Key: key, Value: e.Labels[key]})
 		}
 	}
-	s.end = s.start + 1
 	for _, name := range slices.Sorted(maps.Keys(e.Values)) {
 		written := e.Values[name]
 		field, known := schema.FieldNamed(name)
@@ -79,12 +102,6 @@ func (l *loader) series(t *Test, e seriesEntry) *series {
 		s.ooms = append(s.ooms, l.tick(t, at))
 		s.end = max(s.end, l.tick(t, at)+1)
 	}
-	if s.ends = e.Until.Line != 0; s.ends {
-		if s.end = l.tick(t, e.Until) + 1; s.end <= s.start+1 {
-			l.fail(e.Until.Line, "until must be after from")
-		}
-	}
-	return s
 }
 
 // notation is promtool's: a value, a step, and how many more.
@@ -128,17 +145,21 @@ func parseAmount(text string) (float64, error) {
 	return float64(bytes), nil
 }
 
-// at returns the series' values at a tick. A field's last value stays.
+// at returns the series' values at a tick.
 func (s *series) at(tick int) (values schema.Values) {
 	for field, runs := range s.values {
-		place := tick - s.start
-		for i, r := range runs {
-			if place < r.count || i == len(runs)-1 {
-				values.Set(field, r.first+r.step*float64(min(place, r.count-1)))
-				break
-			}
-			place -= r.count
-		}
+		values.Set(field, valueAt(runs, tick-s.start))
 	}
 	return values
+}
+
+// valueAt returns the value so many ticks into some runs. The last value stays.
+func valueAt(runs []run, place int) float64 {
+	for i, r := range runs {
+		if place < r.count || i == len(runs)-1 {
+			return r.first + r.step*float64(min(place, r.count-1))
+		}
+		place -= r.count
+	}
+	return expression.Absent
 }

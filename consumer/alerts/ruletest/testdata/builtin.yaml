@@ -116,3 +116,40 @@ tests:
         labels: {tenant: hog}
         annotations: {summary: "hog has 70% of a busy cluster, and its fair share is 50%"}
       - {at: 431s, alert: TenantOverFairShare, state: resolved}
+
+  - name: a consumer that falls behind or stays behind lags, and one that catches up does not
+    interval: 5s
+    series:
+      - {consumer: overloaded, values: {lag_seconds: 0+2x99 200-20x10}}
+      - {consumer: stuck, values: {lag_seconds: 600x100 0}}
+      - {consumer: catching-up, values: {lag_seconds: 3600-2x120}}
+      - {consumer: restarted, values: {lag_seconds: 0 90 40 0}}
+    expect:
+      - {at: 2m, alert: ConsumerLag, labels: {host: node, consumer: stuck}}
+      - at: 200s
+        alert: ConsumerLag
+        annotations: {summary: "overloaded on node is 80 seconds behind the stream, and is not catching up"}
+      - {at: 505s, alert: ConsumerLag, state: resolved, labels: {consumer: stuck}}
+      - {at: 550s, alert: ConsumerLag, state: resolved, labels: {consumer: overloaded}}
+
+  - name: a consumer loses messages, and is unhealthy first briefly and then for long
+    interval: 5s
+    series:
+      - {consumer: log, trouble: the disk is full, values: {lost_messages: 0 120 0, unhealthy: 1x5 0 1x20 0}}
+    expect:
+      - {at: 5s, alert: ConsumerLoss, annotations: {summary: log on node has lost 120 messages}}
+      - {at: 310s, alert: ConsumerLoss, state: resolved}
+      - {at: 95s, alert: ConsumerUnhealthy, annotations: {summary: "log on node is unhealthy: the disk is full"}}
+      - {at: 140s, alert: ConsumerUnhealthy, state: resolved}
+
+  - name: a consumer that dies is missed, and one that is stopped or soon back is not
+    interval: 5s
+    series:
+      - {consumer: dead, until: 10s}
+      - {consumer: dead, from: 5m}
+      - {consumer: stopped, until: 10s, stops: true}
+      - {consumer: restarted, until: 10s}
+      - {consumer: restarted, from: 1m}
+    expect:
+      - {at: 85s, alert: ConsumerSilent, labels: {consumer: dead}}
+      - {at: 5m, alert: ConsumerSilent, state: resolved}

@@ -1,0 +1,69 @@
+package ruletest
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// consumerValues are those that a consumer's series can have. unhealthy is 0 or 1.
+var consumerValues = []string{"lag_seconds", "lost_messages", "unhealthy"}
+
+// consumerSeries is what a series has if it is a consumer's.
+type consumerSeries struct {
+	name, trouble string
+	// stops says that it is stopped on purpose at its end. Otherwise it falls silent.
+	stops  bool
+	values map[string][]run
+}
+
+func (l *loader) consumerSeries(s *series, e seriesEntry) {
+	s.consumer = &consumerSeries{name: e.Consumer, trouble: cmp.Or(e.Trouble, "trouble"), stops: e.Stops, values: map[string][]run{}}
+	if e.Container != "" || len(e.OOM) > 0 {
+		l.fail(0, "the series of the consumer %.60q can have neither container nor oom", e.Consumer)
+	}
+	for _, name := range slices.Sorted(maps.Keys(e.Values)) {
+		written := e.Values[name]
+		runs, count, err := parseRuns(written.Text)
+		switch {
+		case !slices.Contains(consumerValues, name):
+			l.fail(written.Line, "a consumer has no value %.60q: %s", name, suggest.Instead(name, consumerValues))
+		case err != nil:
+			l.fail(written.Line, "%s: %v", name, err)
+		}
+		s.consumer.values[name], s.end = runs, max(s.end, s.start+count)
+	}
+}
+
+// statusSource makes one consumer's statuses, one at each tick.
+type statusSource struct {
+	*series
+	lost int64
+}
+
+// status returns nil outside the series.
+func (s *statusSource) status(tick int, interval time.Duration) *schema.Status {
+	if tick < s.start || s.ends && tick >= s.end {
+		return nil
+	}
+	value := func(name string) float64 {
+		if x := valueAt(s.consumer.values[name], tick-s.start); !expression.IsAbsent(x) {
+			return max(0, x)
+		}
+		return 0
+	}
+	s.lost += int64(value("lost_messages"))
+	status := &schema.Status{
+		Host: s.node, Name: s.consumer.name, StartedUS: int64(s.start + 1), IntervalUS: interval.Microseconds(),
+		LagUS: int64(1e6 * value("lag_seconds")), LostMessages: s.lost, Stopping: s.consumer.stops && s.ends && tick == s.end-1,
+	}
+	if value("unhealthy") != 0 {
+		status.Trouble = s.consumer.trouble
+	}
+	return status
+}
