@@ -4,13 +4,13 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/alecthomas/kong"
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/consumer/alerts/notify"
+	"github.com/usagebus/usagebus/consumer/pipe"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/cli"
 )
@@ -62,10 +62,11 @@ type watchCommand struct {
 }
 
 func (c *watchCommand) Run(ctx context.Context) error {
-	return c.Consumer.Run(ctx, consumer.Program{Name: program, Build: c.build})
+	build := func(env *consumer.Env) ([]consumer.Machine, error) { return c.build(ctx, env) }
+	return c.Consumer.Run(ctx, consumer.Program{Name: program, Build: build})
 }
 
-func (c *watchCommand) build(env *consumer.Env) ([]consumer.Machine, error) {
+func (c *watchCommand) build(ctx context.Context, env *consumer.Env) ([]consumer.Machine, error) {
 	tenantMap, err := c.Tenants.Load()
 	if err != nil {
 		return nil, err
@@ -75,10 +76,14 @@ func (c *watchCommand) build(env *consumer.Env) ([]consumer.Machine, error) {
 		return nil, err
 	}
 	machine, err := alerts.New(c.Alerts, tenantMap, notifier)
-	if c.Out == "" || c.Out == "-" {
-		notifier.WriteLines(os.Stdout)
-	} else if err == nil {
-		err = notifier.WriteFile(env.Outputs, c.Out)
+	if err != nil {
+		return nil, err
 	}
-	return []consumer.Machine{machine, notifier}, err
+	machines := []consumer.Machine{machine, notifier}
+	if !pipe.Takes(c.Out) {
+		return machines, notifier.WriteFile(env.Outputs, c.Out)
+	}
+	out, writers, err := pipe.Open(ctx, env, c.Out, "jsonl", "")
+	notifier.WriteLines(out)
+	return append(machines, writers...), err
 }

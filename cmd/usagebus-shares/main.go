@@ -3,9 +3,9 @@ package main
 
 import (
 	"context"
-	"os"
 
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/consumer/pipe"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/cli"
@@ -36,18 +36,24 @@ func main() {
 }
 
 func (c *command) Run(ctx context.Context) error {
-	return c.Consumer.Run(ctx, consumer.Program{Name: program, Build: c.build})
+	build := func(env *consumer.Env) ([]consumer.Machine, error) { return c.build(ctx, env) }
+	return c.Consumer.Run(ctx, consumer.Program{Name: program, Build: build})
 }
 
-func (c *command) build(env *consumer.Env) ([]consumer.Machine, error) {
+func (c *command) build(ctx context.Context, env *consumer.Env) ([]consumer.Machine, error) {
 	tenantMap, err := c.Tenants.Load()
 	if err != nil {
 		return nil, err
 	}
 	var sinks []shares.Sink
-	toFile := c.Out != "" && c.Out != "-"
+	var last []consumer.Machine
+	toFile := !pipe.Takes(c.Out)
 	if !toFile {
-		sinks = append(sinks, shares.NewPrinter(os.Stdout, c.Format))
+		out, writers, err := pipe.Open(ctx, env, c.Out, string(c.Format), c.Format.Header())
+		if err != nil {
+			return nil, err
+		}
+		sinks, last = append(sinks, shares.NewRowPrinter(out, c.Format)), writers
 	}
 	// Shares of a part of the fleet would pass for shares of the whole.
 	if !env.Replay && len(env.Nodes) == 0 {
@@ -57,5 +63,5 @@ func (c *command) build(env *consumer.Env) ([]consumer.Machine, error) {
 	if err == nil && toFile {
 		err = machine.AddFile(env.Outputs, c.Out, c.Format)
 	}
-	return []consumer.Machine{machine}, err
+	return append([]consumer.Machine{machine}, last...), err
 }

@@ -27,6 +27,14 @@ const (
 	csvHeader = "tick,time,basis,tenant,name,weight,cpu_cores,mem_bytes,cpu_share,mem_share,max_share\n"
 )
 
+// Header returns what comes before the format's first row, which may be nothing.
+func (f Format) Header() string {
+	if f == CSV {
+		return csvHeader
+	}
+	return ""
+}
+
 func appendMesos(dst []byte, r *Report) []byte {
 	if len(r.Tenants()) == 0 {
 		return append(dst, emptyTick...)

@@ -27,6 +27,11 @@ type Printer struct {
 // NewPrinter returns a sink that writes to out.
 func NewPrinter(out io.Writer, format Format) *Printer { return &Printer{out: out, format: format} }
 
+// NewRowPrinter is [NewPrinter] for an output that sees to the format's header itself.
+func NewRowPrinter(out io.Writer, format Format) *Printer {
+	return &Printer{out: out, format: format, begun: true}
+}
+
 func (p *Printer) Write(r *Report) error {
 	text := p.buffer[:0]
 	switch p.format {
@@ -59,11 +64,7 @@ var tickNumber = regexp.MustCompile(`^(?:\{"tick":)?(\d+)[#,]|^\d\d:\d\d:\d\d  t
 
 // AddFile makes the machine append its reports to a file.
 func (m *Machine) AddFile(outputs *output.Set, path string, format Format) error {
-	header := ""
-	if format == CSV {
-		header = csvHeader
-	}
-	file, err := outputs.Open(path, header)
+	file, err := outputs.Open(path, format.Header())
 	if err != nil {
 		return fmt.Errorf("cannot open the shares file: %w", err)
 	}
@@ -76,7 +77,7 @@ func (m *Machine) AddFile(outputs *output.Set, path string, format Format) error
 			m.state.Tick++
 		}
 	}
-	m.sinks = append(m.sinks, &Printer{out: file, format: format, begun: true})
+	m.sinks = append(m.sinks, NewRowPrinter(file, format))
 	return nil
 }
 
