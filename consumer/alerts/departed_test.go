@@ -60,3 +60,24 @@ func TestPastTheLimitTheLongestSilentNodesAreForgotten(t *testing.T) {
 		t.Errorf("%d nodes are missed; the oldest are among them: %v", len(r.changes), oldest)
 	}
 }
+
+func TestARenamedNodesOldNameIsGoneForGood(t *testing.T) {
+	const rules = `rules:
+- {alert: Silent, scope: node, when: silent}
+- {alert: Near, when: mem_limit_ratio > 0.9}
+- {alert: Killed, scope: event, when: event == "oom", keep_firing_for: 1h}`
+	for away, want := range map[int][]string{
+		2:  {"2s Near resolved old/web", "2s Killed resolved old/web", "2s Near firing new/web"},
+		20: {"4s Silent firing old/", "20s Silent resolved old/", "20s Near resolved old/web", "20s Killed resolved old/web", "20s Near firing new/web"},
+	} {
+		r, n, web := newRig(t, rules), NewNode("old", 4, 1024), near("web", 0.95)
+		r.run(n, 0, 2, Event(schema.EventOOM, web), web)
+		r.expect("0s Near firing old/web", "0s Killed firing old/web")
+		r.wait(2, away-1)
+		n.Name, n.Run, n.Seq = "new", "run-2", 0
+		for second := away; second < away+60; second++ {
+			Deliver(t, r.feed, RenamedFrom("old", n.Tick(seconds(second), web)))
+		}
+		r.expect(want...)
+	}
+}

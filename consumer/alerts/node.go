@@ -61,7 +61,7 @@ func (m *Machine) judgeNode(n *node, t *history.Tick) {
 	scope, in := &m.rules.Scopes[expression.Node], &m.input
 	in.Sample, in.Reading, in.Time, in.Span = t.Heartbeat, &t.Node, t.Time, t.Span
 	in.Silent, in.LagSeconds = false, max(0, m.clock.Now.Sub(t.Time).Seconds())
-	in.MissedMessages, in.LostMessages = float64(t.Missed), float64(max(0, t.Missed-t.Heartbeat.ThinnedMessages))
+	in.MissedMessages, in.LostMessages = float64(t.Missed), float64(t.Lost())
 	scope.Windows.Observe(in, &n.Self.Memory)
 	for _, r := range scope.Rules {
 		if r.When.OfDelivery { // that a tick is late is news now

@@ -1,6 +1,7 @@
 package alerts_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"reflect"
@@ -75,23 +76,28 @@ func TestAStateOfVersion1IsRestoredWhole(t *testing.T) {
 	r.check(r.machine.Restore(released))
 	again, err := r.machine.Save()
 	r.check(err)
-	if want, got := decoded(t, released), decoded(t, again); !reflect.DeepEqual(got, want) {
+	if want, got := decoded(t, released), decoded(t, again); got != want {
 		t.Errorf("restored and saved, it is\n%v\nwant\n%v", got, want)
 	}
 }
 
-// decoded makes two states comparable, whose maps were written in any order.
-func decoded(t *testing.T, data []byte) (saved struct {
-	Version int            `msgpack:"version"`
-	State   map[string]any `msgpack:"state"`
-}) {
+// decoded gives a state as JSON, in which neither the order of keys nor the width of numbers differs.
+func decoded(t *testing.T, data []byte) string {
+	var saved struct {
+		Version int            `msgpack:"version"`
+		State   map[string]any `msgpack:"state"`
+	}
 	if err := msgpack.Unmarshal(data, &saved); err != nil {
 		t.Fatal(err)
 	}
 	if shares, has := saved.State["shares"].([]byte); has {
 		saved.State["shares"] = decoded(t, shares)
 	}
-	return saved
+	text, err := json.Marshal(saved)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
 }
 
 func drawMessages(rt *rapid.T) (messages []schema.Message) {

@@ -28,3 +28,14 @@ func TestAStopJustAfterTheStartGivesNoRate(t *testing.T) {
 	r.advance(second + second/2)
 	r.expect()
 }
+
+func TestARenamedNodeCountsOnceAndWithoutAGap(t *testing.T) {
+	r, n := rig{t: t, config: usage}, NewNode("old", 4, 1024)
+	r.send(n.Tick(0, Container("web", 100, 256)), n.Tick(second, Container("web", 101, 256)))
+	r.send(AtStop(n.Tick(second+second/4, Container("web", 101.25, 256))))
+	n.Name, n.Run, n.Seq = "new", "run-2", 0
+	for _, at := range []time.Duration{second + second/2, 2 * second, 3 * second} {
+		r.send(RenamedFrom("old", n.Tick(at, Container("web", 100+at.Seconds(), 256))))
+	}
+	r.expect("0#web#web#1#256#0.25#0.25#0.25", "1#web#web#1#256#0.25#0.25#0.25", "2#web#web#1#256#0.25#0.25#0.25")
+}

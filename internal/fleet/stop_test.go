@@ -35,3 +35,16 @@ func TestTheLastTickOfAStopLeavesTheRatesAsTheyWere(t *testing.T) {
 		}
 	})
 }
+
+func TestARenamedNodeIsShownUnderItsNewNameAlone(t *testing.T) {
+	f, feed := newFeed(t)
+	n, web := NewNode("old", 4, 4096), Container("web", 1, 1)
+	Deliver(t, feed, n.Tick(0, web))
+	n.Name, n.Run, n.Seq = "new", "run-2", 0
+	Deliver(t, feed, RenamedFrom("old", n.Tick(time.Second, web)))
+	f.Read(func(v *fleet.View) {
+		if len(v.Nodes) != 1 || v.Nodes["new"] == nil {
+			t.Errorf("the nodes are %v", v.Nodes)
+		}
+	})
+}
