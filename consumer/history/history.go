@@ -30,7 +30,11 @@ type History struct {
 // nothing, if the tick was applied before or is older than one that was.
 func (h *History) Apply(t *Tick) bool {
 	beat := t.Heartbeat
-	t.Formerly = ""
+	t.Formerly, t.Duplicate = "", false
+	// A renamed publisher may send again, under its new name, a tick that was stored under the old one.
+	if former := h.nodes[beat.FormerNode]; former != nil && former.applied(beat) && !h.Knows(beat.Node) {
+		return false
+	}
 	if h.isRenamed(t) {
 		t.Formerly = beat.FormerNode
 		h.rename(beat.FormerNode, beat.Node)

@@ -52,6 +52,9 @@ func (n *node) apply(t *Tick, place placement) {
 	if place != unrelated {
 		t.Span = time.Duration(beat.UptimeUS-n.UptimeUS) * time.Microsecond
 	}
+	if t.NewRun {
+		n.forgetMissing()
+	}
 	n.index()
 	n.Own.read(beat, &t.Node)
 	for _, m := range t.Messages {
@@ -62,6 +65,13 @@ func (n *node) apply(t *Tick, place placement) {
 	n.sweep(t)
 	n.Time, n.Interval, n.WallUS, n.UptimeUS = t.Time, t.Interval(), beat.TimeUS, beat.UptimeUS
 	n.Heard, n.Renamed = cmp.Or(t.Received, t.Time), false
+}
+
+// forgetMissing drops the series that an earlier run stopped sending. If a new run brings one back, as from
+// a restored folder, what it used meanwhile may have been sent under another incarnation.
+func (n *node) forgetMissing() {
+	n.Series = slices.DeleteFunc(n.Series, func(s *series) bool { return s.Ended && s.Sample.Event != schema.EventExit })
+	n.byKey = nil
 }
 
 func (n *node) index() {

@@ -87,10 +87,10 @@ func gapBefore(t *history.Tick) Cause {
 	return ""
 }
 
-// isVanished reports whether a cgroup went before its last usage was read. What a
-// process tree used at the end is no hole, since it stays in the workload around it.
+// isVanished reports whether a cgroup went before its last usage was read. What a process tree
+// or a user's own workload used at the end is no hole, since it stays in the workload around it.
 func isVanished(r history.Reading) bool {
-	return r.Ended && !r.Sample.Final && r.Sample.Source != "procfs"
+	return r.Ended && !r.Sample.Final && r.Sample.Source != "procfs" && r.Sample.NamedBy == ""
 }
 
 func (h *hole) measure(t *history.Tick) {

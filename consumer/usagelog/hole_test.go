@@ -108,6 +108,13 @@ func TestEachKindOfHoleIsRecorded(t *testing.T) {
 			n.unseen = 0.5
 			l.deliver(n.at(3, Event(schema.EventExit, job)))
 		}, []string{"n vanished 2s-3s 0.5 of 1.5"}},
+		"a user's own cgroup goes unread": {func(l *log, n *busy) {
+			own := job
+			own.NamedBy = "alice"
+			l.deliver(n.at(2, own))
+			n.unseen = 0.5
+			l.deliver(n.at(3, Event(schema.EventExit, own)))
+		}, nil},
 		"a cgroup is read to its end": {func(l *log, n *busy) {
 			exit := Event(schema.EventExit, job)
 			exit.Final, n.unseen = true, 0.5
@@ -199,6 +206,35 @@ func TestARenamedNodeLosesNothingAndIsNotAwaited(t *testing.T) {
 	l.finish()
 	if used := sum(cpuOf(l.records(usagelog.Day, "web"))); used != 4 || len(l.holes()) > 0 || !slices.Equal(l.awaited(), []string{"new 5s false"}) {
 		t.Errorf("web used %v s, with the holes %q, and %q are awaited", used, l.holes(), l.awaited())
+	}
+}
+
+func TestATickThatComesUnderBothNamesCountsOnce(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), newBusy("old")
+	l.deliver(n.at(0))
+	start, renamed := Event(schema.EventStart, Container("job", 0, 1)), *n
+	renamed.Node = new(*n.Node)
+	l.deliver(n.at(1, start))
+	renamed.Name = "new"
+	formerly := func(m *schema.Message) { m.FormerNode = "old" }
+	l.deliver(withHeartbeat(renamed.at(1, start), formerly), withHeartbeat(renamed.at(2), formerly))
+	if used := sum(cpuOf(l.finish().records(usagelog.Day, "web"))); used != 2 || len(l.records(usagelog.Event, "job")) != 1 {
+		t.Errorf("web used %v s, with the events\n%s", used, l.text(usagelog.Event))
+	}
+}
+
+func TestAnIncarnationThatALaterRunBringsBackCountsOnce(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), NewNode("n", 4, 1000)
+	for second, incarnation := range []int64{1, 1, 2, 2, 2, 1, 1} {
+		if second == 2 || second == 5 {
+			n.Run, n.Seq = fmt.Sprint("run-", second), 0
+		}
+		m := Container("slice", float64(second), 1)
+		m.Incarnation = incarnation
+		l.deliver(n.Tick(seconds(second), m))
+	}
+	if used := sum(cpuOf(l.finish().records(usagelog.Day, "slice"))); used != 4 || len(l.holes()) != 2 {
+		t.Errorf("of 6 s, %v are counted, with the holes %q", used, l.holes())
 	}
 }
 
