@@ -12,6 +12,7 @@ import (
 
 var alertsConsumer = consumerKind{
 	program: "usagebus-alerts",
+	output:  "alerts.jsonl",
 	args:    func(file string) []string { return []string{"--rules=testdata/rules.yaml", "--out", file} },
 	reached: func(file string) time.Time {
 		var last schema.Alert

@@ -34,12 +34,12 @@ type run struct {
 }
 
 // read returns each node's record, and fails the test if a run has a hole.
-func (s *site) read() map[string]*record {
+func (s *site) read(nodes ...*node) map[*node]*record {
 	stream := s.stream()
 	last := stream.CachedInfo().State.LastSeq
 	messages := must(must(stream.OrderedConsumer(s.t.Context(), jetstream.OrderedConsumerConfig{})).Messages())
 	defer messages.Stop()
-	records := map[string]*record{}
+	records := map[*node]*record{}
 	var stored time.Time
 	for position := uint64(0); position < last; {
 		raw := must(messages.Next(jetstream.NextMaxWait(lab.Patience)))
@@ -49,10 +49,11 @@ func (s *site) read() map[string]*record {
 		}
 		position, stored = meta.Sequence.Stream, meta.Timestamp
 		m := must(schema.Unmarshal(raw.Data()))
-		r := records[m.Node]
+		sender := nodes[slices.IndexFunc(nodes, func(n *node) bool { return slices.Contains(n.names, m.Node) })]
+		r := records[sender]
 		if r == nil {
 			r = &record{events: map[event]int{}, usedUS: map[string]int64{}, series: map[string][]int64{}, partial: map[schema.Stamp]map[int64]*schema.Message{}}
-			records[m.Node] = r
+			records[sender] = r
 		}
 		if r.partial[m.Stamp] == nil {
 			r.partial[m.Stamp] = map[int64]*schema.Message{}
@@ -108,25 +109,28 @@ func (n *node) audit(r *record) (mostLost int) {
 		n.t.Fatalf("%s is not in the stream", n.name)
 	}
 	for _, c := range n.all {
-		if got, series := r.usedUS[c.id], len(r.series[c.id]); got != c.usedUS || series != 1 {
-			n.t.Errorf("%s: %s used %d µs, and the stream says %d, in %d series", n.name, c.id, c.usedUS, got, series)
+		if got, series := r.usedUS[c.id], len(r.series[c.id]); !n.isRight(c, got) || series > 1 && !n.wasForgottenIn(c.life) {
+			n.t.Errorf("%s: %s used %d µs, and the stream says %d, in %d series", n.name, c.id, c.Used.Microseconds(), got, series)
 		}
 	}
 	for _, e := range n.promised {
-		if r.events[e] != 1 {
-			n.t.Errorf("%s: the %s of %s is in the stream %d times", n.name, e.kind, e.id, r.events[e])
+		if count := r.events[e.event]; count > 1 || count == 0 && !n.wasForgotten(e.at) {
+			n.t.Errorf("%s: the %s of %s is in the stream %d times", n.name, e.kind, e.id, count)
 		}
 	}
 	var previous time.Time
-	for _, killed := range n.ticksAtKill {
+	for _, killed := range n.endedRuns {
 		lost := killed.ticks
 		for _, its := range r.runs {
 			if its.began.After(previous) && its.began.Before(killed.at) {
 				lost -= its.ticks
 			}
 		}
+		if n.wasForgotten(killed.at) {
+			lost = 0
+		}
 		if lost > ticksAtRisk {
-			n.t.Errorf("%s: the kill at %s cost %d of %d ticks", n.name, killed.at.Format(time.StampMilli), lost, killed.ticks)
+			n.t.Errorf("%s: the kill or stop at %s cost %d of %d ticks", n.name, killed.at.Format(time.StampMilli), lost, killed.ticks)
 		}
 		previous, mostLost = killed.at, max(mostLost, lost)
 	}

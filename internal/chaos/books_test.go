@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
 	"flag"
 	"fmt"
 	"math"
@@ -21,8 +20,6 @@ var (
 	killsApart = flag.Duration("kills-apart", 500*time.Millisecond, "time between the kills among real workloads")
 	heedless   = flag.Bool("heedless", false, "let real workloads end while no publisher runs, which loses their last usage")
 )
-
-const usPerHour = 3600e6
 
 // mix is real workloads, in one cgroup for each tenant, where the kernel adds them up.
 type mix struct {
@@ -87,7 +84,7 @@ func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
 	skipIfShort(t)
 	lab.NeedPrivateHost(t)
 	s := embeddedServer(t)
-	n, log := s.nodeAt("/", "real", interval), s.newReader(logConsumer)
+	n, log := s.publisherFor(newNodeAt(t, "/", "real", interval)), s.newReader(logConsumer)
 	m := &mix{node: n, tenants: map[string]*lab.Cgroup{}}
 	for _, tenant := range []string{"long", "short", "restarting", "mixed"} {
 		m.tenants[tenant] = lab.NewCgroup(t, "/usagebus/"+tenant, lab.Limits{})
@@ -119,15 +116,14 @@ func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
 	n.awaitDelivery()
 	n.stop()
 	afterLastTick := machineBusyUS()
-	stream := s.read()[n.name]
-	// The last tick's window is written when it is full, or the node is silent.
-	log.awaitOutput(stream.lastTick.Add(-time.Microsecond).Truncate(time.Second).Add(-time.Microsecond))
+	stream := s.read(n)[n]
+	log.awaitLastTick(n)
 	log.stop()
 
-	reported := reportedCPU(t, log.path)
-	sum := reported[schema.Unattributed]
+	reported := log.bill().CPU
+	sum := float64(reported[schema.Unattributed].Microseconds())
 	for tenant, group := range m.tenants {
-		got, want := reported[tenant], group.Stat().OrZero(schema.CPUUsageUS)
+		got, want := float64(reported[tenant].Microseconds()), group.Stat().OrZero(schema.CPUUsageUS)
 		sum += got
 		t.Logf("%s: %.0f µs in the report and %.0f in the kernel: %+.4f%%", tenant, got, want, 100*(got-want)/want)
 		if !(math.Abs(got-want) < want/1000) {
@@ -143,22 +139,4 @@ func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
 func machineBusyUS() float64 {
 	cpu := must(must(procfs.NewDefaultFS()).Stat()).CPUTotal
 	return 1e6 * (cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ)
-}
-
-// reportedCPU returns each tenant's CPU time in µs, as `usagebus report` gives it.
-func reportedCPU(t testing.TB, dir string) map[string]float64 {
-	report := lab.Start(t, lab.Program(t, "usagebus"), "report", "--dir", dir, "--by=tenant", "--format=json")
-	if report.Wait() != 0 {
-		t.Fatal("the report failed")
-	}
-	var rows []struct {
-		Tenant string  `json:"tenant"`
-		Hours  float64 `json:"cpu_core_hours"`
-	}
-	check(json.Unmarshal([]byte(report.Stdout()), &rows))
-	usedUS := map[string]float64{}
-	for _, row := range rows {
-		usedUS[row.Tenant] += row.Hours * usPerHour
-	}
-	return usedUS
 }

@@ -11,11 +11,14 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/lab"
 )
 
 // consumerKind is how to run a consumer, and how to judge what it writes.
 type consumerKind struct {
 	program string
+	// output is its file or folder in the data folder.
+	output string
 	// args make it write to a path.
 	args func(path string) []string
 	// reached returns the time up to which the output at a path goes.
@@ -33,6 +36,19 @@ type outcome struct {
 	// settling is around each reconnect or gap in the stream, when a live consumer
 	// gives nodes longer than a replay does before they are silent.
 	settling spans
+	// stateLost is around each loss of the log's checkpoint.
+	stateLost spans
+}
+
+func lossesOfState(faults []*fault) (all spans) {
+	// The log may have been this far behind when the fault began.
+	const lag = 2 * longFault
+	for _, f := range faults {
+		if f.kind == lostCheckpoint || f.kind == damagedCheckpoint {
+			all = append(all, span{f.began.Add(-lag), f.ended})
+		}
+	}
+	return all
 }
 
 // reader is a running consumer.
@@ -40,28 +56,30 @@ type reader struct {
 	*daemon
 	kind consumerKind
 	site *site
-	path string
 }
 
-func (s *site) newReader(kind consumerKind) *reader {
-	path := filepath.Join(s.t.TempDir(), "output")
-	return &reader{daemon: s.client(kind.program, kind.program, kind.args(path)...), kind: kind, site: s, path: path}
+func (s *site) newReader(kind consumerKind, flags ...string) *reader {
+	d := s.client(kind.program, kind.program, lab.LastingAddress(s.t), func(dataDir string) []string {
+		return append(kind.args(filepath.Join(dataDir, kind.output)), flags...)
+	})
+	return &reader{daemon: d, kind: kind, site: s}
 }
+
+func (r *reader) path() string { return filepath.Join(r.folder.path, r.kind.output) }
 
 func (r *reader) awaitOutput(after time.Time) {
 	r.t.Helper()
-	await(r.t, r.name+" to catch up", func() bool { return r.kind.reached(r.path).After(after) })
+	lab.Poll(r.t, r.name+" to catch up", func() bool { return r.kind.reached(r.path()).After(after) })
 }
 
 // replay returns the path of what the consumer makes of the whole stream, undisturbed.
 func (r *reader) replay() string {
-	again := r.site.newReader(r.kind)
-	again.command = append(again.command, "--since=24h")
+	again := r.site.newReader(r.kind, "--since=24h")
 	again.start()
 	if p := again.process.Load(); p.Wait() != 0 {
 		r.t.Fatalf("the replay failed: %s", p.Stderr())
 	}
-	return again.path
+	return again.path()
 }
 
 func textOf(path string) string {
@@ -89,11 +107,24 @@ func parseLines[Row any](t testing.TB, text string) (rows []Row) {
 
 type span struct{ from, to time.Time }
 
+// orUntilNow gives an end to a span that has none yet.
+func (s span) orUntilNow() span {
+	if s.to.IsZero() {
+		s.to = time.Now()
+	}
+	return s
+}
+
 type spans []span
 
 // near reports whether a time is within a margin of any span.
 func (all spans) near(t time.Time, margin time.Duration) bool {
-	return slices.ContainsFunc(all, func(s span) bool { return t.After(s.from.Add(-margin)) && t.Before(s.to.Add(margin)) })
+	return all.overlap(span{t, t}, margin)
+}
+
+// overlap reports whether any span comes within a margin of another.
+func (all spans) overlap(other span, margin time.Duration) bool {
+	return slices.ContainsFunc(all, func(s span) bool { return s.from.Before(other.to.Add(margin)) && other.from.Before(s.to.Add(margin)) })
 }
 
 func (r *reader) settling(faults []*fault) (all spans) {

@@ -1,78 +1,148 @@
 package chaos
 
 import (
-	"fmt"
-	"io"
-	"net/http"
-	"regexp"
-	"strconv"
+	"os"
+	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/usagebus/usagebus/internal/lab"
 )
 
-// daemon is a program that is started again, with the same arguments, after each kill.
+// daemon is what a fault strikes: one program, or all those of one data folder.
 type daemon struct {
-	t       testing.TB
-	name    string
-	command []string
+	t    testing.TB
+	name string
+	// commands are asked for at each start, since a fault may move a folder or change a name.
+	commands func() []command
+	// folder is nil for a server that is not ours.
+	folder *folder
 	// links are its ways to the brokers, or a broker's routes to and from the others.
 	links []*proxy
-	// beforeKill, if set, gets a last look at it.
-	beforeKill func()
+	// node is set if the last of its programs is that node's publisher.
+	node *node
+	// accidents are the faults that it alone can have, each with what happens while it is down.
+	accidents map[faultKind]func()
 
 	busy    sync.Mutex // held through a fault
+	running []started
+	// process is the last of its programs.
 	process atomic.Pointer[lab.Process]
 }
 
-func (d *daemon) start() { d.process.Store(lab.Start(d.t, d.command[0], d.command[1:]...)) }
+type command struct {
+	args []string
+	// A program of ours shows that it has started in one of two ways: it prints ready, or it answers at health.
+	ready, health string
+}
 
-func (d *daemon) signal(signal syscall.Signal) { d.process.Load().Signal(signal) }
+type started struct {
+	*lab.Process
+	command
+}
 
-func (d *daemon) stop() { d.process.Load().Stop(syscall.SIGTERM) }
+// start does not wait for the last program, so that the next fault may find it starting.
+func (d *daemon) start() {
+	d.running = nil
+	for _, c := range d.commands() {
+		d.awaitStart()
+		process := lab.Start(d.t, c.args[0], c.args[1:]...)
+		d.running = append(d.running, started{process, c})
+	}
+	d.process.Store(d.running[len(d.running)-1].Process)
+}
+
+func (d *daemon) awaitStart() {
+	for _, p := range d.running {
+		if p.ready != "" {
+			p.WaitFor(p.ready)
+		} else {
+			lab.Poll(d.t, d.name+" to start", func() bool { return p.Exited() || lab.Answers(p.health) })
+		}
+	}
+}
+
+func (d *daemon) signal(signal syscall.Signal) {
+	for _, p := range d.running {
+		p.Signal(signal)
+	}
+}
+
+// stop stops the programs cleanly, the last first.
+func (d *daemon) stop() {
+	d.awaitStart()
+	d.noteEnd()
+	for _, p := range slices.Backward(d.running) {
+		p.Stop(syscall.SIGTERM)
+	}
+}
 
 func (d *daemon) kill() {
-	p := d.process.Load()
-	if p.Exited() {
-		d.t.Errorf("%s ended by itself: %s", d.name, p.Stderr())
-	} else if d.beforeKill != nil {
-		d.beforeKill()
-	}
-	p.Signal(syscall.SIGKILL)
-	p.Wait()
-}
-
-var scraper = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
-
-// metric returns usagebus_<name> from a health address, or -1 if there is no answer.
-func metric(address, name string) float64 {
-	response, err := scraper.Get(fmt.Sprintf("http://%s/metrics", address)) //nolint:noctx // the client has a timeout
-	if err != nil {
-		return -1
-	}
-	defer response.Body.Close()
-	text, _ := io.ReadAll(response.Body)
-	match := regexp.MustCompile(`\nusagebus_` + name + ` (\S+)\n`).FindSubmatch(text)
-	if match == nil {
-		return -1
-	}
-	return must(strconv.ParseFloat(string(match[1]), 64))
-}
-
-// await is [lab.Eventually] for a question that costs a request.
-func await(t testing.TB, what string, done func() bool) {
-	t.Helper()
-	lab.Eventually(t, what, func() bool {
-		if done() {
-			return true
+	d.noteEnd()
+	for _, p := range slices.Backward(d.running) {
+		if p.Exited() {
+			d.t.Errorf("%s ended by itself: %s", d.name, p.Stderr())
 		}
-		time.Sleep(interval / 2)
-		return false
-	})
+		p.Signal(syscall.SIGKILL)
+		p.Wait()
+	}
+}
+
+func (d *daemon) noteEnd() {
+	if d.node != nil {
+		d.node.noteEnd()
+	}
+}
+
+// folder is a data folder.
+type folder struct {
+	path string
+	// volume is nil outside a private host, where no disk can be made to fill.
+	volume *lab.Volume
+}
+
+func newFolder(t testing.TB) *folder {
+	f, parent := new(folder), t.TempDir()
+	if lab.InPrivateHost() {
+		f.volume = lab.NewVolume(t)
+		parent = f.volume.Dir
+	}
+	f.path = must(os.MkdirTemp(parent, "data"))
+	return f
+}
+
+func (f *folder) move() {
+	old := f.path
+	f.path = must(os.MkdirTemp(filepath.Dir(old), "moved"))
+	// Unlike os.Rename, this may replace an empty folder.
+	check(syscall.Rename(old, f.path))
+}
+
+func (f *folder) lose() {
+	check(os.RemoveAll(f.path))
+	check(os.Mkdir(f.path, 0o700))
+}
+
+// checkpointAccidents are what can happen to the checkpoints that match a pattern.
+func (f *folder) checkpointAccidents(pattern string) map[faultKind]func() {
+	toEach := func(harm func(path string)) func() {
+		return func() {
+			for _, path := range must(filepath.Glob(filepath.Join(f.path, pattern))) {
+				harm(path)
+			}
+		}
+	}
+	return map[faultKind]func(){
+		lostCheckpoint: toEach(func(path string) { check(os.Remove(path)) }),
+		damagedCheckpoint: toEach(func(path string) {
+			content := must(os.ReadFile(path))
+			clear(content[len(content)/2:])
+			check(os.WriteFile(path, content, 0o600))
+		}),
+	}
 }
 
 func must[T any](value T, err error) T {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/usagebus/usagebus/internal/lab"
 )
 
 var outageInterval = flag.Duration("outage-interval", time.Second, "the publisher's interval in BenchmarkOutage")
@@ -19,19 +21,19 @@ func BenchmarkOutage(b *testing.B) {
 		n.start()
 		n.awaitDelivery()
 		s.brokers[0].stop()
-		for until := n.ticks() + outageTicks; n.ticks() < until && !n.process.Load().Exited(); time.Sleep(n.interval) {
-			n.burn()
+		for until := n.ticks() + outageTicks; n.ticks() < until && !n.process.Load().Exited(); {
+			n.betweenTicks(n.burnLasting)
 		}
-		taken, backlog := n.ticks(), metric(n.health, "outbox_bytes")
+		taken, backlog := n.ticks(), n.metric("outbox_bytes")
 
 		began, cpuBefore := time.Now(), n.cpuSeconds()
 		s.brokers[0].start()
-		await(b, "an empty outbox", func() bool { return metric(n.health, "outbox_ticks") == 0 })
+		lab.Poll(b, "an empty outbox", func() bool { return n.metric("outbox_ticks") == 0 })
 		took, cpu := time.Since(began), n.cpuSeconds()-cpuBefore+s.brokers[0].cpuSeconds()
 		n.awaitDelivery()
 		n.stop()
 
-		r := s.read()[n.name]
+		r := s.read(n)[n]
 		if n.audit(r); r.runs[0].ticks < taken {
 			b.Errorf("the stream has %d ticks of at least %d", r.runs[0].ticks, taken)
 		}

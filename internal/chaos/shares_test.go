@@ -13,6 +13,7 @@ const sharesInterval = 400 * time.Millisecond
 
 var sharesConsumer = consumerKind{
 	program: "usagebus-shares",
+	output:  "shares.jsonl",
 	args: func(file string) []string {
 		return []string{"--format=jsonl", "--interval", sharesInterval.String(), "--out", file}
 	},

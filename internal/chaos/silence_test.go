@@ -18,7 +18,7 @@ func TestASilentNetworkIsNotTakenForSilentNodes(t *testing.T) {
 	r.awaitOutput(time.Now())
 	r.stop()
 
-	live, replayed := parseShares(t, r.path), parseShares(t, r.replay())
+	live, replayed := parseShares(t, r.path()), parseShares(t, r.replay())
 	for us := range replayed {
 		if at := time.UnixMicro(us); at.After(silence.began) && at.Before(silence.ended) && live[us] == nil {
 			t.Errorf("the tick at %s has no tenants", at.Format(time.StampMilli))

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -43,30 +42,45 @@ type site struct {
 	gaps spans
 }
 
-func (s *site) addBroker(address, ready string, command ...string) {
-	broker := &daemon{t: s.t, name: fmt.Sprint("broker", len(s.brokers)), command: command}
+func (s *site) addBroker(address string, data *folder, one func() command) {
+	broker := &daemon{t: s.t, name: fmt.Sprint("broker", len(s.brokers)), folder: data, commands: func() []command { return []command{one()} }}
 	broker.start()
-	broker.process.Load().WaitFor(ready)
+	broker.awaitStart()
 	s.brokers, s.addresses = append(s.brokers, broker), append(s.addresses, address)
 }
 
-func embeddedServer(t testing.TB) *site {
-	s, address, dir, program := &site{t: t}, lastingAddress(t), t.TempDir(), lab.Program(t, "usagebus")
-	s.addBroker(address, "the broker is ready", program, "broker", "--listen", address, "--data-dir", dir)
-	s.secret = must(url.Parse(lab.Start(t, program, "env", "--data-dir", dir).WaitFor(`NATS_URL=(\S+)\n`)[1])).User
+// addServer adds a NATS server that is not ours.
+func (s *site) addServer(address string, args ...string) {
+	s.addBroker(address, nil, func() command { return command{args: args, ready: "Server is ready"} })
+}
+
+func brokerCommand(t testing.TB, address string, data *folder, flags ...string) command {
+	args := []string{lab.Program(t, "usagebus"), "broker", "--listen", address, "--data-dir", data.path}
+	return command{args: append(args, flags...), ready: "the broker is ready"}
+}
+
+func (s *site) learnSecret(data *folder) {
+	env := lab.Start(s.t, lab.Program(s.t, "usagebus"), "env", "--data-dir", data.path)
+	s.secret = must(url.Parse(env.WaitFor(`NATS_URL=(\S+)\n`)[1])).User
+}
+
+func embeddedServer(t testing.TB, flags ...string) *site {
+	s, address, data := &site{t: t}, lab.LastingAddress(t), newFolder(t)
+	s.addBroker(address, data, func() command { return brokerCommand(t, address, data, flags...) })
+	s.learnSecret(data)
 	return s
 }
 
 func debianServer(t testing.TB) *site {
-	s, address := &site{t: t}, lastingAddress(t)
+	s, address := &site{t: t}, lab.LastingAddress(t)
 	host, port, _ := strings.Cut(address, ":")
-	s.addBroker(address, "Server is ready", lab.Need(t, "nats-server"), "-a", host, "-p", port, "-js", "-sd", t.TempDir())
+	s.addServer(address, lab.Need(t, "nats-server"), "-a", host, "-p", port, "-js", "-sd", t.TempDir())
 	return s
 }
 
 func cluster(t testing.TB) *site {
 	s := &site{t: t}
-	routes := []string{lastingAddress(t), lastingAddress(t), lastingAddress(t)}
+	routes := []string{lab.LastingAddress(t), lab.LastingAddress(t), lab.LastingAddress(t)}
 	links, urls := make([][]*proxy, len(routes)), make([][]string, len(routes))
 	for from := range routes {
 		for to, route := range routes {
@@ -78,15 +92,15 @@ func cluster(t testing.TB) *site {
 		}
 	}
 	// Servers advertise this to each other, and nothing to clients, so no one learns a way round the proxies.
-	deadEnd := lastingAddress(t)
+	deadEnd := lab.LastingAddress(t)
 	for i, route := range routes {
-		address, dir := lastingAddress(t), t.TempDir()
+		address, dir := lab.LastingAddress(t), t.TempDir()
 		lab.Write(t, dir, lab.Files{"nats.conf": fmt.Sprintf(`server_name: s%d
 listen: %q
 jetstream {store_dir: %q, max_file_store: 1TB}
 cluster {name: chaos, listen: %q, advertise: %q, no_advertise: true, routes: [%s]}
 `, i, address, dir, route, deadEnd, strings.Join(urls[i], ", "))})
-		s.addBroker(address, "Server is ready", must(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
+		s.addServer(address, must(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
 		s.brokers[i].links = links[i]
 	}
 	return s
@@ -101,23 +115,27 @@ func (s *site) urls(addresses []string) string {
 }
 
 // client returns one of our programs, not yet started, with a proxy to each broker.
-func (s *site) client(name, program string, args ...string) *daemon {
-	d := &daemon{t: s.t, name: name}
+// Its flags depend on where its data folder is.
+func (s *site) client(name, program, health string, flags func(dataDir string) []string) *daemon {
+	d := &daemon{t: s.t, name: name, folder: newFolder(s.t)}
 	var addresses []string
 	for _, address := range s.addresses {
 		link := newProxy(s.t, address)
 		d.links, addresses = append(d.links, link), append(addresses, link.listener.Addr().String())
 	}
-	d.command = append([]string{lab.Program(s.t, program), "--server", s.urls(addresses), "--data-dir", s.t.TempDir()}, args...)
+	d.commands = func() []command {
+		args := []string{lab.Program(s.t, program), "--server", s.urls(addresses), "--data-dir", d.folder.path, "--health", health}
+		return []command{{args: append(args, flags(d.folder.path)...), health: health}}
+	}
 	return d
 }
 
 // stream waits for the stream of samples, with a current replica on each broker.
 func (s *site) stream() (stream jetstream.Stream) {
-	conn := must(nats.Connect(s.urls(s.addresses), nats.RetryOnFailedConnect(true), nats.ReconnectWait(50*time.Millisecond)))
+	conn := must(nats.Connect(s.urls(s.addresses), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond)))
 	s.t.Cleanup(conn.Close)
 	js := must(jetstream.New(conn))
-	await(s.t, "the stream and its replicas", func() bool {
+	lab.Poll(s.t, "the stream and its replicas", func() bool {
 		ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
 		defer cancel()
 		var err error
@@ -139,17 +157,19 @@ func (s *site) stream() (stream jetstream.Stream) {
 
 func (s *site) awaitSubscribers(count int) {
 	stream := s.stream()
-	await(s.t, "the consumers to subscribe", func() bool {
-		info, err := stream.Info(s.t.Context())
-		return err == nil && info.State.Consumers >= count
+	lab.Poll(s.t, "the consumers to subscribe", func() bool {
+		state, _ := stateOf(stream)
+		return state.Consumers >= count
 	})
 }
 
-var addressesGiven atomic.Uint32
-
-// lastingAddress returns a free port on a loopback address of its own, so
-// that no other listener takes it while its program is down.
-func lastingAddress(t testing.TB) string {
-	_, port, _ := strings.Cut(lab.FreeAddress(t), ":")
-	return fmt.Sprintf("127.0.1.%d:%s", 1+addressesGiven.Add(1)%250, port)
+// stateOf reports false if the broker does not answer.
+func stateOf(stream jetstream.Stream) (jetstream.StreamState, bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	info, err := stream.Info(ctx)
+	if err != nil {
+		return jetstream.StreamState{}, false
+	}
+	return info.State, true
 }

@@ -11,12 +11,19 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/internal/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 
+const logFolder, logWindow = "usage", "--window=1s"
+
+// usageKinds each have all the usage.
+var usageKinds = []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day}
+
 var logConsumer = consumerKind{
 	program: "usagebus-log",
-	args:    func(dir string) []string { return []string{"--window=1s", "--dir", dir} },
+	output:  logFolder,
+	args:    func(dir string) []string { return []string{logWindow, "--dir", dir} },
 	reached: func(dir string) time.Time {
 		var last usageRecord
 		_ = json.Unmarshal([]byte(lastLine(logText(dir, usagelog.Window))), &last) // readLog reports a bad line
@@ -25,9 +32,26 @@ var logConsumer = consumerKind{
 	compare: compareLogs,
 }
 
+// awaitLastTick returns once the log has written the last tick of a node that has stopped.
+func (r *reader) awaitLastTick(n *node) {
+	r.t.Helper()
+	subject := (&schema.Message{Type: schema.TypeNode, Stamp: schema.Stamp{Node: n.hostName()}}).Subject()
+	heartbeat := must(schema.Unmarshal(must(r.site.stream().GetLastMsgForSubject(r.t.Context(), subject)).Data))
+	lab.Poll(r.t, "the log to write the last tick of "+n.name, func() bool {
+		text := logText(r.path(), usagelog.Window)
+		// The log is running, so its last line may not be whole yet.
+		records := parseLines[usageRecord](r.t, text[:strings.LastIndexByte(text, '\n')+1])
+		return slices.ContainsFunc(records, func(record usageRecord) bool {
+			return record.Node == heartbeat.Node && record.LastUS >= heartbeat.TimeUS
+		})
+	})
+}
+
 type usageRecord struct {
 	usageKey
 	usageAmounts
+	LastUS int64 `json:"last_us"`
+	EndUS  int64 `json:"end_us"`
 }
 
 type usageKey struct {
@@ -88,12 +112,12 @@ func compareLogs(t testing.TB, live, replayed string, run *outcome) {
 			}
 		}
 	}
-	for _, kind := range []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day} {
+	for _, kind := range usageKinds {
 		logged := loggedCPU(t, live, kind)
 		for _, n := range run.nodes {
 			for _, c := range n.all {
-				if logged[c.id] != c.usedUS {
-					t.Errorf("%s used %d µs, and the log's %ss have %d", c.id, c.usedUS, kind, logged[c.id])
+				if !n.isRight(c, logged[c.id]) {
+					t.Errorf("%s used %d µs, and the log's %ss have %d", c.id, c.Used.Microseconds(), kind, logged[c.id])
 				}
 			}
 		}
@@ -103,9 +127,20 @@ func compareLogs(t testing.TB, live, replayed string, run *outcome) {
 		t.Error("the log's events differ from the replay's")
 	}
 	summaries := parseLines[usageRecord](t, logText(live, usagelog.Summary))
-	if !slices.EqualFunc(summaries, parseLines[usageRecord](t, logText(replayed, usagelog.Summary)),
-		func(a, b usageRecord) bool { return a.usageKey == b.usageKey && a.equals(b.usageAmounts) }) {
-		t.Error("the log's summaries differ from the replay's")
+	wanted := parseLines[usageRecord](t, logText(replayed, usagelog.Summary))
+	if len(summaries) != len(wanted) {
+		t.Errorf("the log has %d summaries, and the replay %d", len(summaries), len(wanted))
+	}
+	for i, want := range wanted[:min(len(summaries), len(wanted))] {
+		got := summaries[i]
+		// Of a life's sums, only those of counters outlast the log's state.
+		if run.stateLost.overlap(span{time.UnixMicro(want.StartUS), time.UnixMicro(want.EndUS)}, 0) {
+			got.Seconds, got.MemByteSeconds = want.Seconds, want.MemByteSeconds
+		}
+		if got.usageKey != want.usageKey || !got.equals(want.usageAmounts) {
+			t.Errorf("summary %d is %+v, and %+v in the replay", i, got, want)
+			break
+		}
 	}
 	t.Logf("log: compared %d windows, %d events and %d summaries", windows, strings.Count(events, "\n"), len(summaries))
 	if windows == 0 || len(summaries) == 0 {

@@ -14,15 +14,23 @@ import (
 
 var scraper = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
 
-// Metric returns usagebus_<name> from a program's --health address, or -1 if there is no answer.
-func Metric(address, name string) float64 {
+// scrape returns the metrics at a program's --health address, or nil if there is no answer.
+func scrape(address string) []byte {
 	response, err := scraper.Get(fmt.Sprintf("http://%s/metrics", address)) //nolint:noctx // The client has a timeout.
 	if err != nil {
-		return -1
+		return nil
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	match := regexp.MustCompile(`\nusagebus_` + name + ` (\S+)\n`).FindSubmatch(text)
+	return text
+}
+
+// Answers reports whether a program serves its --health address.
+func Answers(address string) bool { return scrape(address) != nil }
+
+// Metric returns usagebus_<name> from a program's --health address, or -1 if there is no answer.
+func Metric(address, name string) float64 {
+	match := regexp.MustCompile(`\nusagebus_` + name + ` (\S+)\n`).FindSubmatch(scrape(address))
 	if match == nil {
 		return -1
 	}

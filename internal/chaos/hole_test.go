@@ -1,0 +1,59 @@
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/usagelog"
+)
+
+// holeMargin is how far a hole's ends, which are ticks, may be from what caused it.
+const holeMargin = ticksAtRisk * interval
+
+type holeRecord struct {
+	Node           string `json:"node"`
+	Cause          string `json:"cause"`
+	StartUS        int64  `json:"start_us"`
+	EndUS          int64  `json:"end_us"`
+	UnattributedUS int64  `json:"unattributed_cpu_us"`
+}
+
+// checkHoles applies the rule to each gap and each workload. In a report, one note
+// stands for many gaps, and one workload's shortfall can hide another's excess.
+func (r *rig) checkHoles(accounts []account) {
+	var holes []hole
+	var admitted time.Duration
+	for _, record := range parseLines[holeRecord](r.t, logText(r.log.path(), usagelog.Hole)) {
+		h := hole{span: span{time.UnixMicro(record.StartUS), time.UnixMicro(record.EndUS)}, node: record.Node, note: fmt.Sprintf("%+v", record)}
+		if err := h.findCause(accounts, holeMargin); err != nil {
+			r.t.Error(err)
+		}
+		holes = append(holes, h)
+		admitted += time.Duration(record.UnattributedUS) * time.Microsecond
+	}
+	r.t.Logf("holes: %d, in which at least %v cannot be attributed", len(holes), admitted)
+
+	for _, kind := range usageKinds {
+		logged := loggedCPU(r.t, r.log.path(), kind)
+		for _, n := range r.nodes {
+			gaps := n.gapsAmong(holes)
+			for _, c := range n.all {
+				got, want := logged[c.id], c.Used.Microseconds()
+				if got > want || got < want && !gaps.overlap(c.life.orUntilNow(), holeMargin) {
+					r.t.Errorf("%s used %d µs from %s, and the log's %ss have %d, which no hole explains", c.id, want, c.life.from.Format(time.StampMilli), kind, got)
+				}
+			}
+		}
+	}
+}
+
+// gapsAmong returns the times of the holes that may be this node's.
+func (n *node) gapsAmong(holes []hole) (gaps spans) {
+	for _, h := range holes {
+		if h.node == "" || slices.Contains(n.names, h.node) {
+			gaps = append(gaps, h.span)
+		}
+	}
+	return gaps
+}
