@@ -110,7 +110,8 @@ func newFolder(t testing.TB) *folder {
 		f.volume = lab.NewVolume(t)
 		parent = f.volume.Dir
 	}
-	f.path = must(os.MkdirTemp(parent, "data"))
+	f.path = filepath.Join(parent, "data")
+	check(os.Mkdir(f.path, 0o700))
 	return f
 }
 

@@ -68,7 +68,7 @@ func newFakeNode(t testing.TB, name string, containers int, interval time.Durati
 // publisherFor gives a node a publisher of its own, not yet started.
 func (s *site) publisherFor(n *node) *node {
 	n.daemon = s.client(n.firstName, "usagebus-publisher", n.health, func(string) []string { return n.flags() })
-	n.daemon.node = n
+	n.node = n
 	n.accidents = map[faultKind]func(){renamed: n.rename, lostFolder: n.loseFolder}
 	return n
 }

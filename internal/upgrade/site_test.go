@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -81,8 +82,7 @@ func (s *site) command(name service) (program string, args []string) {
 	program = "usagebus-" + string(name)
 	switch name {
 	case up:
-		program, args = "usagebus", []string{"up", "--http=127.0.0.1:0", window}
-		args = append(append(append(args, brokerFlags...), nodeFlags...), alertFlags...)
+		program, args = "usagebus", slices.Concat([]string{"up", "--http=127.0.0.1:0", window}, brokerFlags, nodeFlags, alertFlags)
 	case broker:
 		program, args = "usagebus", append([]string{"broker"}, brokerFlags...)
 	case publisher:
@@ -93,7 +93,7 @@ func (s *site) command(name service) (program string, args []string) {
 	case shares:
 		args = []string{"--out", s.path("shares.log"), "--interval", interval.String()}
 	case alerts:
-		args = append(alertFlags, "--out", s.path("alerts.jsonl"))
+		args = append([]string{"--out", s.path("alerts.jsonl")}, alertFlags...)
 	case usageLog:
 		args = []string{window}
 	}
@@ -112,9 +112,9 @@ func (s *site) start(version programs, names ...service) {
 
 // end sends SIGTERM or SIGKILL to those of the daemons that run, the last first.
 func (s *site) end(signal syscall.Signal, names ...service) {
-	for i := len(names) - 1; i >= 0; i-- {
-		process := s.running[names[i]]
-		delete(s.running, names[i])
+	for _, name := range slices.Backward(names) {
+		process := s.running[name]
+		delete(s.running, name)
 		switch {
 		case process == nil:
 		case signal == syscall.SIGKILL && !process.Exited():

@@ -39,9 +39,10 @@ func newStory(s *site) *story {
 	return &story{site: s, truth: truth{CPU: map[string]time.Duration{}}}
 }
 
-func (s *story) use(user interface{ Use(time.Duration) }, tenant string, milliseconds time.Duration) {
-	user.Use(milliseconds * time.Millisecond)
-	s.CPU[tenant] += milliseconds * time.Millisecond
+func (s *story) use(user interface{ Use(time.Duration) }, tenant string, milliseconds int) {
+	cpu := time.Duration(milliseconds) * time.Millisecond
+	user.Use(cpu)
+	s.CPU[tenant] += cpu
 }
 
 // container starts a Docker container below a cgroup.
@@ -66,7 +67,7 @@ func (s *story) rename(name string) *lab.FakeCgroup {
 	cgroup := lab.DockerPath(name)
 	container := s.node.Add(cgroup, mib)
 	for i, next := range []string{name, name + "-old"} {
-		s.use(container, "shop", 100*time.Duration(i+1))
+		s.use(container, "shop", 100*(i+1))
 		s.tick()
 		s.awaitLog()
 		s.node.NameContainer(path.Base(cgroup), next, "shop")
