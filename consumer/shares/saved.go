@@ -69,10 +69,10 @@ func (n *node) saved() savedNode {
 	for _, p := range n.Periods {
 		tenants := make(map[string]savedHolding, len(p.Tenants))
 		for tenant, h := range p.Tenants {
-			tenants[tenant] = h.saved()
+			tenants[tenant] = savedHolding(h)
 		}
 		saved.Periods = append(saved.Periods, savedPeriod{
-			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: p.Rest.saved(),
+			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: savedHolding(p.Rest),
 		})
 	}
 	return saved
@@ -83,19 +83,11 @@ func (saved savedNode) restored() *node {
 	for _, p := range saved.Periods {
 		tenants := make(map[string]holding, len(p.Tenants))
 		for tenant, h := range p.Tenants {
-			tenants[tenant] = h.restored()
+			tenants[tenant] = holding(h)
 		}
 		n.Periods = append(n.Periods, &period{
-			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: p.Rest.restored(),
+			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: holding(p.Rest),
 		})
 	}
 	return n
-}
-
-func (h holding) saved() savedHolding {
-	return savedHolding{UsedUS: h.UsedUS, AllocCores: h.AllocCores, MemBytes: h.MemBytes}
-}
-
-func (h savedHolding) restored() holding {
-	return holding{UsedUS: h.UsedUS, AllocCores: h.AllocCores, MemBytes: h.MemBytes}
 }

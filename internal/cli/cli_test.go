@@ -80,7 +80,7 @@ func TestBashCompletes(t *testing.T) {
 		printf '%s\n' "${COMPREPLY[@]}" | sort | paste -sd ' '`
 	for line, want := range map[string]string{
 		"usagebus do":                      "doctor",
-		"usagebus tail --jso":               "--json",
+		"usagebus tail --jso":              "--json",
 		"usagebus-shares --basis ":         "allocation usage",
 		"usagebus-shares --format=c":       "csv",
 		"usagebus-publisher --ver":         "--version",

@@ -19,6 +19,9 @@ type savedWindow[Part any] struct {
 
 const savedParts = 17
 
+// This stops compiling if a working window gets another number of parts.
+var _ [savedParts]meter.Max = meter.Sliding[meter.Max, *meter.Max]{}.Parts
+
 type savedSliding[Part any] struct {
 	Width  time.Duration
 	Parts  [savedParts]Part
@@ -87,10 +90,8 @@ var (
 func (s *sliding[M, P, Saved]) save(to *msgpack.Encoder) error {
 	saved := new(savedWindow[Saved])
 	saved.Window.Width, saved.Window.Latest = s.window.Width, s.window.Latest
-	// The conversion stops compiling if a window gets another number of parts.
-	parts := (*[savedParts]M)(&s.window.Parts)
-	for i := range parts {
-		saved.Window.Parts[i] = s.kind.format.save(&parts[i])
+	for i := range s.window.Parts {
+		saved.Window.Parts[i] = s.kind.format.save(&s.window.Parts[i])
 	}
 	saved.Whole = s.kind.format.save(&s.whole)
 	return to.Encode(saved)

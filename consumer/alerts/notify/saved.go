@@ -36,10 +36,10 @@ type savedChange struct {
 func (l *ledger) snapshot(now time.Time) *savedLedger {
 	saved := &savedLedger{Open: make(map[string]savedNotice, len(l.Open)), Saved: now}
 	for fingerprint, n := range l.Open {
-		saved.Open[fingerprint] = savedNotice{n.Alert, savedReceipt{At: n.Receipt.At, Stream: n.Receipt.Stream, Seq: n.Receipt.Seq}}
+		saved.Open[fingerprint] = savedNotice{n.Alert, savedReceipt(n.Receipt)}
 	}
 	for _, q := range l.Queue {
-		saved.Queue = append(saved.Queue, savedChange{Alert: q.Alert, Tried: q.Tried})
+		saved.Queue = append(saved.Queue, savedChange(q))
 	}
 	return saved
 }
@@ -58,13 +58,13 @@ func (l *ledger) restore(data []byte) error {
 		if !isSound(n.Alert) || n.Alert.Fingerprint != fingerprint {
 			return errDamagedAlert
 		}
-		restored.Open[fingerprint] = notice{n.Alert, receipt{At: n.Receipt.At, Stream: n.Receipt.Stream, Seq: n.Receipt.Seq}}
+		restored.Open[fingerprint] = notice{n.Alert, receipt(n.Receipt)}
 	}
 	for _, q := range saved.Queue {
 		if !isSound(q.Alert) {
 			return errDamagedAlert
 		}
-		restored.Queue = append(restored.Queue, queued{Alert: q.Alert, Tried: q.Tried})
+		restored.Queue = append(restored.Queue, queued(q))
 	}
 	*l = restored
 	return nil
