@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,29 +40,51 @@ func (s *story) expectSharesToGoOn() {
 	}
 }
 
+// logRecord is a window or a summary.
+type logRecord struct {
+	Scope      schema.Type `json:"scope"`
+	Name       string      `json:"name"`
+	UsedUS     int64       `json:"cpu_usage_us"`
+	MostMemory float64     `json:"mem_working_set_bytes_max"`
+}
+
+// records reads one kind of record from the open and the closed days.
+func (s *story) records(kind string) (all []logRecord) {
+	for _, path := range must(filepath.Glob(s.path("usage/*." + kind + ".*"))) {
+		var lines io.Reader = bytes.NewReader(must(os.ReadFile(path)))
+		if filepath.Ext(path) == ".gz" {
+			lines = must(gzip.NewReader(lines))
+		}
+		for decoder := json.NewDecoder(lines); decoder.More(); {
+			var record logRecord
+			check(decoder.Decode(&record))
+			all = append(all, record)
+		}
+	}
+	return all
+}
+
 // expectWindowsToAddUp looks for repeated records where a report over whole days does not.
 func (s *story) expectWindowsToAddUp() {
 	var got, want time.Duration
 	for _, used := range s.CPU {
 		want += used
 	}
-	for _, path := range must(filepath.Glob(s.path("usage/*.window.*"))) {
-		var lines io.Reader = bytes.NewReader(must(os.ReadFile(path)))
-		if filepath.Ext(path) == ".gz" {
-			lines = must(gzip.NewReader(lines))
-		}
-		for records := json.NewDecoder(lines); records.More(); {
-			var record struct {
-				Scope  schema.Type `json:"scope"`
-				UsedUS int64       `json:"cpu_usage_us"`
-			}
-			check(records.Decode(&record))
-			if record.Scope == schema.TypeContainer {
-				got += time.Duration(record.UsedUS) * time.Microsecond
-			}
+	for _, window := range s.records("window") {
+		if window.Scope == schema.TypeContainer {
+			got += time.Duration(window.UsedUS) * time.Microsecond
 		}
 	}
 	if got != want {
 		s.t.Errorf("the log's windows add up to %v, and the truth is %v", got, want)
+	}
+}
+
+// expectAWholeSummary shows that the log's checkpoint was read. Its totals cannot, as a log makes those again without one.
+func (s *story) expectAWholeSummary() {
+	summaries := slices.DeleteFunc(s.records("summary"), func(r logRecord) bool { return r.Name != "cache" })
+	// The figure has five digits.
+	if len(summaries) != 1 || math.Round(summaries[0].MostMemory/mib) != 900 {
+		s.t.Errorf("the cache had 900 MiB before the upgrade, and its summaries are %+v", summaries)
 	}
 }

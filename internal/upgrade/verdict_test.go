@@ -37,6 +37,7 @@ func (s *story) finish(hub programs, layout []service) {
 
 	s.expectTotals(hub)
 	s.expectWindowsToAddUp()
+	s.expectAWholeSummary()
 	s.expectSharesToGoOn()
 	written := s.writtenChanges()
 	s.expectOnce("the file", written, slices.Concat(toldRules, laterRules))
