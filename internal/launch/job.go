@@ -27,7 +27,7 @@ const (
 // Job is a command and the terms on which it runs.
 type Job struct {
 	Name   string     `placeholder:"NAME" help:"The workload's name (the command's)."`
-	Tenant string     `placeholder:"NAME" help:"Whose it is (your user name). Only root may name another."`
+	Tenant string     `placeholder:"NAME" help:"Whose it is, if you are root (root). A user's job is paid for by the slice, unit or job that it runs in."`
 	CPUs   float64    `name:"cpus" placeholder:"CORES" help:"Limit on CPU, such as 0.5."`
 	Memory size.Bytes `placeholder:"SIZE" help:"Limit on memory, such as 512MiB or 1.5G."`
 	announce.Folder

@@ -200,7 +200,7 @@ func (f *fileReader) hasChildren(h *hierarchy, path string) bool {
 // subtree lists a group, first, and those below it, nearest first. It reports false if there are too many to list.
 func (f *fileReader) subtree(h *hierarchy, g *group) (paths []string, isWhole bool) {
 	paths = []string{g.path}
-	for i := 0; i < len(paths); i++ { //nolint:intrange // listing one adds more
+	for i := 0; i < len(paths); i++ {
 		if !f.hasChildren(h, paths[i]) {
 			continue
 		}

@@ -39,6 +39,8 @@ type Match struct {
 	// user is the unprivileged user in whose slice the cgroup is, or 0. Such a
 	// user can make any path and any file, so neither says who the tenant is.
 	user int
+	// isNamedByUser is true of a container below the slice. The slice itself is root's to make.
+	isNamedByUser bool
 	// lookup is set once the user's files have been asked for.
 	lookup *lookup
 
@@ -104,21 +106,23 @@ func (r *Resolver) Match(path string, enclosed bool) Match {
 		}
 		for _, p := range rt.patterns {
 			if found, ok := p.match(parts); ok && (rt.confirm == nil || rt.confirm(r, found)) {
-				return r.newMatch(rt, found, "/"+path, sliceOwner(parts))
+				return r.newMatch(rt, found, parts)
 			}
 		}
 	}
 	return Match{}
 }
 
-func (r *Resolver) newMatch(rt *runtime, found captures, path string, user int) Match {
+func (r *Resolver) newMatch(rt *runtime, found captures, parts []string) Match {
 	if rt.kind == Plain {
 		return Match{}
 	}
 	if rt.refine != nil {
 		rt.refine(r, &found)
 	}
-	m := Match{Kind: rt.kind, OwnsCPUs: rt.ownsCPUs, runtime: rt, key: cmp.Or(found.id, found.name), pod: found.pod, user: user}
+	m := Match{Kind: rt.kind, OwnsCPUs: rt.ownsCPUs, runtime: rt, key: cmp.Or(found.id, found.name), pod: found.pod, user: sliceOwner(parts)}
+	m.isNamedByUser = rt.kind == Container && sliceOwner(parts[:len(parts)-1]) != 0
+	path := "/" + strings.Join(parts, "/")
 	w := &m.Workload
 	*w = schema.Workload{Runtime: rt.name, Cgroup: schema.CleanPath(path), Name: found.name, Tenant: found.tenant, Group: shorten(found.group)}
 	if isLongID(m.key) {
@@ -136,13 +140,11 @@ func (r *Resolver) newMatch(rt *runtime, found captures, path string, user int) 
 //
 // It does not wait for a user's files: [Match.TakeNames] has what they say.
 func (r *Resolver) Describe(m *Match, w *schema.Workload, pids func() []int) (complete bool) {
-	if m.isNamedByUser() && m.runtime.rootless {
+	if m.isNamedByUser && m.runtime.rootless {
 		return r.describeLater(m, w)
 	}
 	return r.describeNow(m, w, pids)
 }
-
-func (m *Match) isNamedByUser() bool { return m.user != 0 && m.Kind == Container }
 
 // isFresh reports whether w has a name from a file that was looked at lately.
 func (m *Match) isFresh(w *schema.Workload) bool {
@@ -183,7 +185,7 @@ func (r *Resolver) finish(m *Match, w *schema.Workload) {
 	if m.user != 0 {
 		w.Tenant = r.UserName(m.user)
 	}
-	if m.isNamedByUser() {
+	if m.isNamedByUser {
 		w.NamedBy = schema.CleanName(w.Tenant)
 	}
 	if w.Tenant = cmp.Or(w.Tenant, w.Name); w.Tenant == schema.Unattributed {

@@ -13,8 +13,8 @@ import (
 // A user's files may be huge, or on a file system that hangs. So the tick never
 // reads them: each user has a goroutine for that, with a budget of time.
 const (
-	// namingPerSecond is the time that one user's names may take in each second, after namingBurst at once.
-	namingPerSecond = 20 * time.Millisecond
+	// namingAllowance is the time that one user's names may take in each second, after namingBurst at once.
+	namingAllowance = 20 * time.Millisecond
 	namingBurst     = 200 * time.Millisecond
 	// maxNamingDebt is the most that one lookup is charged, so that names return soon after a hung home does.
 	maxNamingDebt = 2 * time.Second
@@ -90,7 +90,7 @@ func (r *Resolver) AwaitNames(patience time.Duration) {
 func (r *Resolver) namerOf(user int) *namer {
 	n := r.namers[user]
 	if n == nil {
-		budget := rate.NewLimiter(rate.Limit(namingPerSecond.Microseconds()), int(namingBurst.Microseconds()))
+		budget := rate.NewLimiter(rate.Limit(namingAllowance.Microseconds()), int(namingBurst.Microseconds()))
 		n = &namer{rootfs: r.rootfs, config: r.config, budget: budget}
 		r.namers[user] = n
 	}

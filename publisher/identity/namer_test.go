@@ -12,14 +12,15 @@ import (
 )
 
 func TestOnlyAUsersContainerIsNamedByThem(t *testing.T) {
-	r, _ := newResolver(t, Config{}, machine)
+	r, _ := newResolver(t, Config{Runtimes: []string{"whole=user-88.slice"}}, machine)
 	for path, want := range map[string]string{
 		annsOwn + "docker/<c>":                        "ann",
 		annsOwn + "slurm/uid_0/job_1":                 "ann",
 		"user.slice/user-77.slice/usagebus/team/make": "77",
 		annsOwn + "editor.service":                    "",
 		"user.slice/user-0.slice/usagebus/team/make":  "",
-		"docker/<a>": "",
+		"user.slice/user-88.slice":                    "",
+		"docker/<a>":                                  "",
 	} {
 		if _, w := innermost(r, path); w.NamedBy != want {
 			t.Errorf("%s is named by %q, want %q", path, w.NamedBy, want)
@@ -69,7 +70,7 @@ func TestAUsersSlowFilesHoldUpOnlyTheirOwnNames(t *testing.T) {
 			t.Errorf("asking took %v, and %d of another user's 3 containers have names", waited, named(bobs))
 		}
 		time.Sleep(time.Minute)
-		if spent := time.Duration(named(anns)) * annsLookup; spent < 60*namingPerSecond || spent > 60*namingPerSecond+namingBurst+annsLookup {
+		if spent := time.Duration(named(anns)) * annsLookup; spent < 60*namingAllowance || spent > 60*namingAllowance+namingBurst+annsLookup {
 			t.Errorf("the user's names took %v of a minute", spent)
 		}
 		time.Sleep(time.Hour)
