@@ -59,7 +59,7 @@ func (c *webCommand) Run(ctx context.Context) error {
 	}
 	monitor.Check(func() error { return bus.CheckConnected(conn) })
 	monitor.Ready()
-	server.Announce(os.Stdout)
+	go server.Announce(os.Stdout) // the terminal may stand still
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return site.Fleet.Follow(ctx, conn, c.Fleet, webPastMessages, monitor) })
 	group.Go(func() error { return server.Serve(ctx, site) })

@@ -111,7 +111,7 @@ func (m *Monitor) failures(of *[]func() error) (err error) {
 }
 
 func (m *Monitor) serveHealth(w http.ResponseWriter, _ *http.Request) {
-	if err := errors.Join(m.failures(&m.pulses), m.failures(&m.checks)); err != nil {
+	if err := m.Trouble(); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
