@@ -3,8 +3,14 @@ package schema
 // TypeAlert is the type of an [Alert].
 const TypeAlert Type = "alert"
 
-// RepeatHeader is on a firing alert that is published again only so that the stream keeps it.
-const RepeatHeader = "Usage-Repeat"
+const (
+	// RepeatHeader is on a firing alert that is published again, and is no news.
+	RepeatHeader = "Usage-Repeat"
+	// JudgeHeader names the host and the instance that published an alert.
+	JudgeHeader = "Usage-Judge"
+	// UnclaimedHeader is on a repeat whose sender will end the alert, unless a judge that holds it repeats it.
+	UnclaimedHeader = "Usage-Unclaimed"
+)
 
 // AlertState says what has happened to an alert.
 type AlertState string

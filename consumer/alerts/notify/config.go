@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -71,13 +72,19 @@ func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) 
 		}
 		return n, nil
 	}
-	toNATS := func() (target, error) { return newStream(env.Conn, streams) }
+	host, _ := os.Hostname() // it is empty after an error
+	judge := schema.Token(host) + "." + filepath.Base(env.Dir)
+	toNATS := func() (target, error) { return newStream(env.Conn, streams, judge) }
 	err = n.addOutput("nats", "nats", toNATS, slog.Default())
 	for _, e := range endpoints {
 		if err == nil {
 			toURL := func() (target, error) { return e.target(e.url), nil }
 			err = n.addOutput(e.name, e.file, toURL, slog.With("host", e.url.Host))
 		}
+	}
+	if err == nil {
+		n.takeover.judge, n.takeover.onNATS = judge, n.takeover.outputs[:2]
+		err = n.takeover.start()
 	}
 	if err != nil {
 		_ = n.Finish(consumer.Clock{})
@@ -96,6 +103,7 @@ func (n *Notifier) addOutput(name, file string, newTarget func() (target, error)
 		}
 		senders = append(senders, &sender{target: to, path: filepath.Join(n.env.Dir, file+suffix), log: log.With("output", name)})
 	}
+	n.takeover.outputs = append(n.takeover.outputs, senders...)
 	register(n.env.Monitor, name, senders[0], senders[1])
 	return errors.Join(n.add(senders[0]), n.watch.add(senders[1]))
 }

@@ -17,7 +17,9 @@ type ledger struct {
 	Queue []queued
 	Saved time.Time
 
-	dirty bool
+	// inherited is what the output has had from another judge, and need not be told again. It is not saved.
+	inherited map[string]notice
+	dirty     bool
 }
 
 func newLedger() ledger { return ledger{Open: map[string]notice{}} }
@@ -44,15 +46,36 @@ type queued struct {
 // take queues a change if it is news. From the past, only the end of an open alert is.
 func (l *ledger) take(alert *schema.Alert, live bool) {
 	open, isOpen := l.Open[alert.Fingerprint]
+	had, isInherited := l.inherited[alert.Fingerprint]
 	switch {
+	case alert.State == schema.Firing && live && !isOpen && isInherited:
+		delete(l.inherited, alert.Fingerprint)
+		l.Open[alert.Fingerprint], l.dirty = had, true
+		return
 	case alert.State == schema.Firing && live && !isOpen:
 		l.Open[alert.Fingerprint] = notice{Alert: alert}
 	case alert.State == schema.Resolved && isOpen && (live || open.endsWith(alert)):
 		delete(l.Open, alert.Fingerprint)
+		alert = open.startedAsTold(alert)
 	default:
 		return
 	}
 	l.Queue, l.dirty = append(l.Queue, queued{Alert: alert}), true
+}
+
+// startedAsTold gives a resolution the start that the output knows, which is earlier for an inherited alert.
+func (n notice) startedAsTold(resolved *schema.Alert) *schema.Alert {
+	told := *resolved
+	told.FiredUS = min(told.FiredUS, n.Alert.FiredUS)
+	return &told
+}
+
+// endStray queues the end of an alert that another judge told of, unless it has fired here since.
+func (l *ledger) endStray(resolved *schema.Alert) {
+	delete(l.inherited, resolved.Fingerprint)
+	if l.Open[resolved.Fingerprint].Alert == nil {
+		l.Queue, l.dirty = append(l.Queue, queued{Alert: resolved}), true
+	}
 }
 
 // endsWith tells an alert's own resolution from an earlier one, which is made again after a crash.

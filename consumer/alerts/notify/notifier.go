@@ -29,10 +29,11 @@ const (
 // Notifier is the sink of the alerts machine. It needs the clock, so it is
 // also a [consumer.Machine], which goes after that one.
 type Notifier struct {
-	lines   *lines
-	senders []*sender
-	watch   *watch
-	env     *consumer.Env
+	lines    *lines
+	senders  []*sender
+	watch    *watch
+	takeover *takeover
+	env      *consumer.Env
 
 	firing     map[string]*schema.Alert // by fingerprint
 	complete   bool                     // firing has those from before the start too
@@ -43,7 +44,10 @@ type Notifier struct {
 }
 
 func newNotifier(env *consumer.Env) *Notifier {
-	return &Notifier{env: env, firing: map[string]*schema.Alert{}, watch: newWatch(env, filepath.Join(env.Dir, "consumers.msgpack"))}
+	return &Notifier{
+		env: env, firing: map[string]*schema.Alert{},
+		watch: newWatch(env, filepath.Join(env.Dir, "consumers.msgpack")), takeover: &takeover{env: env, stop: func() {}},
+	}
 }
 
 // WatchConsumers implements [alerts.ConsumerWatcher]. A replay watches nobody.
@@ -51,6 +55,7 @@ func (n *Notifier) WatchConsumers(set *rules.Set) error {
 	if n.env.Replay {
 		return nil
 	}
+	n.takeover.rules.Store(set)
 	return n.watch.use(set)
 }
 
@@ -87,6 +92,7 @@ func (n *Notifier) CaughtUp(firing []*schema.Alert) error {
 
 // Advance notices when the consumer leaves the present, and when it is back.
 func (n *Notifier) Advance(clock consumer.Clock) (time.Time, error) {
+	defer func() { n.takeover.live.Store(n.live) }()
 	switch {
 	case clock.Behind:
 		n.live, n.liveAt = false, time.Time{}
@@ -124,6 +130,7 @@ func (n *Notifier) level(now time.Time) error {
 
 // Finish gives the outputs a moment to take what waits, and saves the rest for the next start.
 func (n *Notifier) Finish(consumer.Clock) error {
+	n.takeover.stop()
 	n.watch.stop()
 	var stopping sync.WaitGroup
 	for _, s := range slices.Concat(n.senders, n.watch.senders) {

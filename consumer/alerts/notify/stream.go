@@ -21,15 +21,16 @@ const inspectEvery = 10 * time.Second
 type stream struct {
 	js      jetstream.JetStream
 	streams bus.Streams
+	judge   string
 
 	known      bool // info is of this connection, and nothing has failed since
 	reconnects uint64
 	info       *jetstream.StreamInfo // nil without JetStream
 }
 
-func newStream(conn *nats.Conn, streams bus.Streams) (target, error) {
+func newStream(conn *nats.Conn, streams bus.Streams, judge string) (target, error) {
 	js, err := bus.JetStream(conn, jetstream.WithPublishAsyncTimeout(requestPatience))
-	s := &stream{js: js, streams: streams}
+	s := &stream{js: js, streams: streams, judge: judge}
 	return target{send: s.send, maxBatch: 1024, due: s.due, dueEvery: inspectEvery}, err
 }
 
@@ -67,7 +68,7 @@ func (s *stream) send(ctx context.Context, batch []notice) error {
 	}
 	messages := make([]*nats.Msg, len(batch))
 	for i, n := range batch {
-		if messages[i] = messageOf(n); len(messages[i].Data) > schema.MaxPayloadBytes {
+		if messages[i] = messageOf(n, s.judge); len(messages[i].Data) > schema.MaxPayloadBytes {
 			return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errRefused, len(messages[i].Data), schema.MaxPayloadBytes)
 		}
 	}
@@ -84,15 +85,20 @@ func (s *stream) send(ctx context.Context, batch []notice) error {
 }
 
 // messageOf gives a change an id by which the stream drops it if it comes twice.
-func messageOf(n notice) *nats.Msg {
+func messageOf(n notice, judge string) *nats.Msg {
 	a, m := n.Alert, nats.NewMsg(n.Alert.Subject())
 	m.Data = schema.MarshalAlert(a)
+	m.Header.Set(schema.JudgeHeader, judge)
 	if n.Receipt.At.IsZero() {
 		m.Header.Set(jetstream.MsgIDHeader, fmt.Sprintf("%s-%s-%d-%d", a.Fingerprint, a.State, a.FiredUS, a.TimeUS))
 	} else {
 		m.Header.Set(schema.RepeatHeader, "true")
 	}
 	return m
+}
+
+func repeatOf(alert *schema.Alert, judge string) *nats.Msg {
+	return messageOf(notice{Alert: alert, Receipt: receipt{At: time.Now()}}, judge)
 }
 
 func (s *stream) publish(ctx context.Context, messages []*nats.Msg) error {

@@ -144,6 +144,8 @@ func TestTheStreamHoldsWhatIsFiring(t *testing.T) {
 	await("the alert that waited for the broker", func(m *jetstream.RawStreamMsg) bool { return m.Sequence == 1 && !isRepeat(m) })
 
 	second, _ := startOnNATS(t, server.URL)
+	// Two copies that judge one tick at once have inherited nothing from each other.
+	second.senders[0].change(func(l *ledger) { clear(l.inherited) })
 	second.tell(false, alert)
 	second.finish()
 	if info, err := stream.Info(t.Context()); err != nil || info.State.LastSeq != 1 || second.senders[0].sent.Load() != 1 {
