@@ -37,6 +37,7 @@ type Message struct {
 	Messages        int64
 	BootID          string
 	Stopping        bool
+	MissedWorkload  bool
 	FormerNode      string
 	ThinnedMessages int64
 

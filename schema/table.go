@@ -13,6 +13,7 @@ var attributes = []*Definition{
 	integer("messages", "", InNode, func(m *Message) *int64 { return &m.Messages }, "Messages in this tick, the heartbeat included"),
 	text("boot_id", InNode, func(m *Message) *string { return &m.BootID }, "The kernel's random id for this boot"),
 	boolean("stopping", InNode, func(m *Message) *bool { return &m.Stopping }, "True in the last tick of a publisher that stops cleanly"),
+	boolean("missed_workload", InNode, func(m *Message) *bool { return &m.MissedWorkload }, "True if, since the last tick, a workload's cgroup came and went before it could be read"),
 	text("former_node", InNode, func(m *Message) *string { return &m.FormerNode }, "The name under which this publisher's folder sent ticks before, if the node was renamed"),
 	integer("thinned_messages", "", InNode, func(m *Message) *int64 { return &m.ThinnedMessages }, "Messages just before this tick that a full outbox merged away. They leave a jump in `seq`, and cost no usage"),
 
@@ -60,7 +61,7 @@ var (
 	CPUPeriods          = measure("cpu_periods", Counter, "", inWorkload, "Quota periods in which the workload ran", "container_cpu_cfs_periods_total")
 	CPUThrottledPeriods = measure("cpu_throttled_periods", Counter, "", inWorkload, "Quota periods in which it was held back", "container_cpu_cfs_throttled_periods_total")
 	CPULimitCores       = measure("cpu_limit_cores", Real, "cores", inWorkload, "The tightest CPU limit in force, ancestors and cpusets included", "usagebus_container_cpu_limit_cores")
-	CPUAllocCores       = measure("cpu_alloc_cores", Real, "cores", inWorkload, "The CPU limit set on the workload itself; can be summed")
+	CPUAllocCores       = measure("cpu_alloc_cores", Real, "cores", inWorkload, "The CPU limit set on the workload itself; can be summed. It is 0 in a user's workload that its outer's allocation covers")
 	CPUWeight           = measure("cpu_weight", Gauge, "", inWorkload, "The kernel's raw weight: `cpu.weight` on cgroup v2, `cpu.shares` on v1")
 	Pids                = measure("pids", Gauge, "", inWorkload, "Tasks, threads included", "container_threads")
 	Load1               = measure("load1", Real, "", InNode, "Load average over one minute", "node_load1")
@@ -77,7 +78,7 @@ var (
 	MemPeakBytes       = measure("mem_peak_bytes", Gauge, "bytes", inWorkload, "The highest usage so far", "container_memory_max_usage_bytes")
 	MemLimitBytes      = measure("mem_limit_bytes", Gauge, "bytes", inWorkload, "The tightest memory limit in force, ancestors included", "usagebus_container_memory_limit_bytes")
 	MemLimitRatio      = measure("mem_limit_ratio", Real, "", inWorkload, "How near an OOM kill is: the highest ratio of working set, less reclaimable slab, to limit, over the workload and its ancestors", "usagebus_container_memory_limit_ratio")
-	MemAllocBytes      = measure("mem_alloc_bytes", Gauge, "bytes", inWorkload, "The memory limit set on the workload itself; can be summed", "container_spec_memory_limit_bytes")
+	MemAllocBytes      = measure("mem_alloc_bytes", Gauge, "bytes", inWorkload, "The memory limit set on the workload itself; can be summed. It is 0 in a user's workload that its outer's allocation covers", "container_spec_memory_limit_bytes")
 	MemVirtualBytes    = measure("mem_virtual_bytes", Gauge, "bytes", inWorkload, "From procfs: virtual memory")
 	MemAgedBytes       = measure("mem_aged_bytes", Gauge, "bytes", inWorkload, "From procfs: resident memory of the processes seen in at least two ticks")
 	OOMKills           = measure("oom_kills", Counter, "", inPublished, "Processes killed for lack of memory", "container_oom_events_total", "node_vmstat_oom_kill")

@@ -57,7 +57,7 @@ func (l *Machine) writeHoles(n *node, p *piece) {
 		l.writeHole(hole{node: n.Name, cause: Reboot, startUS: sinceUS, endUS: p.fromUS})
 	}
 	cause := gapBefore(t)
-	hasVanished := slices.ContainsFunc(t.Series, isVanished)
+	hasVanished := t.Heartbeat.MissedWorkload || slices.ContainsFunc(t.Series, isVanished)
 	if cause == "" && !hasVanished {
 		return
 	}

@@ -108,6 +108,10 @@ func TestEachKindOfHoleIsRecorded(t *testing.T) {
 			n.unseen = 0.5
 			l.deliver(n.at(3, Event(schema.EventExit, job)))
 		}, []string{"n vanished 2s-3s 0.5 of 1.5"}},
+		"a cgroup comes and goes unread": {func(l *log, n *busy) {
+			n.unseen = 0.5
+			l.deliver(withHeartbeat(n.at(2), func(m *schema.Message) { m.MissedWorkload = true }))
+		}, []string{"n vanished 1s-2s 0.5 of 1.5"}},
 		"a user's own cgroup goes unread": {func(l *log, n *busy) {
 			own := job
 			own.NamedBy = "alice"

@@ -72,6 +72,7 @@ type Collector struct {
 
 	tickUS, pollUS int64
 	turn           int64
+	missedWorkload bool // since the last tick
 	nodeKilled     bool
 }
 
@@ -131,6 +132,7 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.report(s)
 	c.pollYoung()
 
+	s.Node.MissedWorkload, c.missedWorkload = c.missedWorkload, false
 	c.tickUS = s.UptimeUS
 	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
 	c.config.Faults.Report("the ledger", c.config.StateDir, c.saveLedger(s))

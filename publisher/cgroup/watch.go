@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -12,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/kernfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )
@@ -170,7 +172,19 @@ func (c *Collector) notified(id watchID, mask uint32, name []byte) {
 		if c.spend(target.group, 1, nowUS) {
 			c.lookAgain(target.group, target.hierarchy, string(name), nowUS)
 		}
+		if mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 && c.isMissed(target.group, string(name)) {
+			c.missedWorkload = true
+		}
 	}
+}
+
+// isMissed reports whether a folder that was just made was a workload's, and is gone already.
+// In a user's slice that costs nothing, since the slice keeps what was used.
+func (c *Collector) isMissed(parent *group, name string) bool {
+	if parent.children[name] != nil || parent.slice != nil {
+		return false
+	}
+	return c.config.Identity.Match(path.Join(parent.path, name), parent.enclosing() != nil).Kind != identity.Plain
 }
 
 func (c *Collector) watchYoung(w *workload) {

@@ -46,6 +46,7 @@ func merge(older, newer *tick) *tick {
 	heartbeat.Messages = int64(len(messages))
 	// Messages that were lost before or between the two are in the jump in seq, and not in this.
 	heartbeat.ThinnedMessages += dropped.ThinnedMessages + dropped.Messages - int64(len(kept))
+	heartbeat.MissedWorkload = heartbeat.MissedWorkload || dropped.MissedWorkload
 	for i, m := range messages {
 		m.Stamp, m.Seq = heartbeat.Stamp, heartbeat.Seq-int64(len(messages)-1-i)
 		merged.add(&encoder, m)
