@@ -64,7 +64,8 @@ func TestUpUsesTheServerThatItIsGiven(t *testing.T) {
 }
 
 func TestUpEndsWhenAPartFails(t *testing.T) {
-	dir := lab.Tree(t, lab.Files{upInstance + "/state.msgpack": "damaged"})
+	const ofALaterRelease = "\x81\xa7version\x63"
+	dir := lab.Tree(t, lab.Files{upInstance + "/state.msgpack": ofALaterRelease})
 	if up := usagebus(t, upArgs(dir)...); up.Wait() != 1 || !strings.Contains(up.Stderr(), "state.msgpack") {
 		t.Error(up.Stderr())
 	}

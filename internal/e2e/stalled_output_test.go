@@ -81,7 +81,7 @@ func fullPipe(t *testing.T) *os.File {
 }
 
 func TestAfterCtrlSOnlyTheTerminalWaits(t *testing.T) {
-	t.Parallel()
+	anyKernel(t)
 	const ctrlS, ctrlQ = "\x13", "\x11"
 	keyboard, terminal, err := pty.Open()
 	must(t, err)
