@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 export LAB_BIN := $(CURDIR)/bin
 
 # The packages whose tests depend on the kernel's cgroup version.
-V2_PACKAGES := internal/lab publisher publisher/cgroup internal/e2e
+V2_PACKAGES := internal/test/lab publisher publisher/cgroup internal/test/e2e
 
 .PHONY: chaos run build test test-v2 test-upgrade lint bench dist image image-files test-dist clean
 
@@ -21,7 +21,7 @@ test: build
 
 test-v2: build
 	go test -c -o bin/v2/ $(addprefix ./,$(V2_PACKAGES))
-	internal/lab/v2-host env CI=true LAB_BIN='$(LAB_BIN)' sh -ec \
+	internal/test/lab/v2-host env CI=true LAB_BIN='$(LAB_BIN)' sh -ec \
 		'for package in $(V2_PACKAGES); do echo $$package; (cd $$package; "$$LAB_BIN/v2/$${package##*/}.test" -test.short $(ARGS)); done'
 
 # The last release, from which today's programs must go on.
@@ -29,7 +29,7 @@ RELEASE := cd38683
 test-upgrade: build
 	@if git cat-file -e '$(RELEASE)^{commit}'; then \
 		$(MAKE) bin/$(RELEASE)/bin/usagebus && \
-		go test -count=1 -run=Live $(ARGS) ./internal/upgrade -release='$(LAB_BIN)/$(RELEASE)'; \
+		go test -count=1 -run=Live $(ARGS) ./internal/test/upgrade -release='$(LAB_BIN)/$(RELEASE)'; \
 	else \
 		echo 'Skipped: this checkout lacks the commit $(RELEASE), as a source archive or a shallow clone does.'; \
 	fi
@@ -43,7 +43,7 @@ bin/$(RELEASE)/bin/usagebus:
 SEED ?= 1
 FAULTS ?= 200
 chaos: build
-	go test -count=1 -v -timeout=0 -run='TestChaos/$(ON)' ./internal/chaos -seed=$(SEED) -faults=$(FAULTS)
+	go test -count=1 -v -timeout=0 -run='TestChaos/$(ON)' ./internal/test/chaos -seed=$(SEED) -faults=$(FAULTS)
 
 lint: bin/golangci-lint
 	go vet ./...
@@ -53,7 +53,7 @@ bin/golangci-lint: .tools/go.mod .tools/go.sum
 	go build -C .tools -ldflags='-s -w' -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
 bench: build
-	go build -o bin/bench ./internal/bench
+	go build -o bin/bench ./internal/test/bench
 	bin/bench $(ARGS)
 
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64

@@ -16,7 +16,7 @@ import (
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/fleet"
+	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/usagebus/usagebus/consumer/output"
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/health"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/internal/text/when"
 )
 
 // Flags are those that all consumer programs have.

@@ -14,8 +14,8 @@ import (
 	"golang.org/x/term"
 
 	"github.com/usagebus/usagebus/consumer/output"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 

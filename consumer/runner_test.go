@@ -16,8 +16,8 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/output"
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
 

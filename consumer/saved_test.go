@@ -3,7 +3,7 @@ package consumer
 import (
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/stored/storedtest"
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
 )
 
 func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {

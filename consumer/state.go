@@ -3,7 +3,7 @@ package consumer
 import (
 	"fmt"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/health"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 

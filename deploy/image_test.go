@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // useDocker points docker and docker-compose at a daemon of the test's own, and builds the image there.

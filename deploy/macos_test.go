@@ -4,7 +4,7 @@ import (
 	"regexp"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // A cross-build is too slow for every run, so this catches the usual way of breaking it.

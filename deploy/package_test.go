@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // machine is a throw-away system with a real systemd.

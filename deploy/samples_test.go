@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // sample is a JSON line of `usagebus tail` or `usagebus-publisher --once`.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

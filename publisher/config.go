@@ -6,7 +6,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/size"
+	"github.com/usagebus/usagebus/internal/text/size"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/proctree"
 	"github.com/usagebus/usagebus/schema"

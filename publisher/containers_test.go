@@ -5,7 +5,7 @@ import (
 	"math"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -8,9 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/health"
-	"github.com/usagebus/usagebus/publisher/folder"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/publisher/internal/folder"
 	"github.com/usagebus/usagebus/schema"
 )
 

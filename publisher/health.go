@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/usagebus/usagebus/internal/health"
+	"github.com/usagebus/usagebus/internal/platform/health"
 	"github.com/usagebus/usagebus/publisher/outbox"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/usagebus/usagebus/consumer/history"
-	"github.com/usagebus/usagebus/internal/lab"
-	"github.com/usagebus/usagebus/publisher/bootfile"
+	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/publisher/internal/bootfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )

@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/publisher/folder"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/publisher/internal/folder"
 	"github.com/usagebus/usagebus/publisher/outbox"
 )
 

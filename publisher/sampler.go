@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagebus/usagebus/publisher/bootfile"
 	"github.com/usagebus/usagebus/publisher/cgroup"
 	"github.com/usagebus/usagebus/publisher/identity"
+	"github.com/usagebus/usagebus/publisher/internal/bootfile"
 	"github.com/usagebus/usagebus/publisher/node"
 	"github.com/usagebus/usagebus/publisher/proctree"
 	"github.com/usagebus/usagebus/publisher/snapshot"

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )

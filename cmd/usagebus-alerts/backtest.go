@@ -15,10 +15,10 @@ import (
 	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/plain"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 

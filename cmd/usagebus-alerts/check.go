@@ -7,7 +7,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 )
 
 type checkCommand struct {

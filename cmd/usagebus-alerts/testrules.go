@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/usagebus/usagebus/consumer/alerts/ruletest"
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 )
 
 // maxDifferences is how many are shown of one test.

@@ -10,7 +10,7 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/platform/cli"
 )
 
 const program = "usagebus-log"

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // startWatched starts a publisher, and returns a function that waits until its health has a status and says each of the words.

@@ -6,8 +6,8 @@ import (
 	"os"
 	"runtime"
 
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/daemon"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
 	"github.com/usagebus/usagebus/publisher"
 )
 

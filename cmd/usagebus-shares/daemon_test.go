@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/schema"
 )
 

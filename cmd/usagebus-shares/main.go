@@ -8,7 +8,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/pipe"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/platform/cli"
 )
 
 const program = "usagebus-shares"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/shares"
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/bus"
 )
 
 func TestTicksCloseByTheClockAndGoOnAfterARestart(t *testing.T) {

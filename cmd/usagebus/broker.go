@@ -3,11 +3,11 @@ package main
 import (
 	"context"
 
-	"github.com/usagebus/usagebus/internal/broker"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/health"
+	"github.com/usagebus/usagebus/internal/platform/broker"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/platform/health"
 )
 
 type brokerCommand struct {

@@ -6,9 +6,9 @@ import (
 	"context"
 	"os"
 
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/doctor"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/tool/doctor"
 	"github.com/usagebus/usagebus/publisher"
 )
 

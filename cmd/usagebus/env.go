@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/broker"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/web"
+	"github.com/usagebus/usagebus/internal/platform/broker"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/view/web"
 )
 
 // allRoles is the --role that stands for the broker's secret itself.

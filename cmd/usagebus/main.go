@@ -1,7 +1,7 @@
 // Command usagebus runs everything on one machine, and looks at what is on the bus.
 package main
 
-import "github.com/usagebus/usagebus/internal/cli"
+import "github.com/usagebus/usagebus/internal/platform/cli"
 
 type commands struct {
 	Up     upCommand     `cmd:"" help:"Run a broker, a publisher and the consumers in one process, and print shares."`

@@ -16,10 +16,10 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/report"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/text/when"
+	"github.com/usagebus/usagebus/internal/view/report"
 )
 
 const (

@@ -3,8 +3,8 @@ package main
 import (
 	"os"
 
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/launch"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/tool/launch"
 )
 
 // The copy of this program that becomes the command must not parse its flags.

@@ -14,8 +14,8 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -10,7 +10,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/schema"
 )
 

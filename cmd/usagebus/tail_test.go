@@ -8,7 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/schema"
 )
 

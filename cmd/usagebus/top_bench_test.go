@@ -9,9 +9,9 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/fleet/fleettest"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/view/fleet/fleettest"
 )
 
 // BenchmarkTop runs the built program on a pty, against 10,000 containers that tick

@@ -12,9 +12,9 @@ import (
 
 	"github.com/creack/pty"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/fleet/fleettest"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/view/fleet/fleettest"
 )
 
 // tmuxWindow is a real terminal of 80×24, with a tmux server of its own.

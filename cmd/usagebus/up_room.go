@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/volume"
+	"github.com/usagebus/usagebus/internal/platform/volume"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -9,8 +9,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // sharesTable matches a part of every table that has a live node.

@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/cli"
-	"github.com/usagebus/usagebus/internal/daemon"
-	"github.com/usagebus/usagebus/internal/fleet"
-	"github.com/usagebus/usagebus/internal/health"
-	"github.com/usagebus/usagebus/internal/web"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/cli"
+	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/internal/view/web"
 )
 
 // webPastMessages is the history that the page opens with: about half a second of reading.

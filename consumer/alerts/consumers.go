@@ -10,7 +10,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/history"
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/google/renameio/v2"
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 )
 
 var format = stored.Format[savedCheckpoint]{Upgrades: []stored.Step{stored.Upgrade(addChecksum)}}

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"github.com/usagebus/usagebus/internal/size"
+	"github.com/usagebus/usagebus/internal/text/size"
 )
 
 const (

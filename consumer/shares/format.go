@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -3,7 +3,7 @@ package shares
 import (
 	"time"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 )
 
 var stateFormat stored.Format[savedState]

@@ -9,7 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 )
 
 const (

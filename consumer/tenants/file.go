@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/text/width"
 
-	"github.com/usagebus/usagebus/internal/stars"
-	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/internal/text/stars"
+	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -1,7 +1,7 @@
 package tenants
 
 import (
-	"github.com/usagebus/usagebus/internal/stars"
+	"github.com/usagebus/usagebus/internal/text/stars"
 	"github.com/usagebus/usagebus/schema"
 )
 

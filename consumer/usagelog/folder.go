@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/output"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/text/when"
 )
 
 // DefaultDir is the log's subfolder of the data folder.

@@ -3,7 +3,7 @@ package usagelog
 import (
 	"time"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 )
 
 var format = stored.Format[savedState]{Upgrades: []stored.Step{stored.Extended}}

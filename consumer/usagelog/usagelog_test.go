@@ -19,7 +19,7 @@ import (
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 

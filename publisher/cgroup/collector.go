@@ -11,10 +11,10 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/usagebus/usagebus/publisher/blockdev"
 	"github.com/usagebus/usagebus/publisher/identity"
+	"github.com/usagebus/usagebus/publisher/internal/blockdev"
+	"github.com/usagebus/usagebus/publisher/internal/userbill"
 	"github.com/usagebus/usagebus/publisher/snapshot"
-	"github.com/usagebus/usagebus/publisher/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/usagebus/usagebus/publisher/blockdev"
+	"github.com/usagebus/usagebus/publisher/internal/blockdev"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagebus/usagebus/publisher/internal/userbill"
 	"github.com/usagebus/usagebus/publisher/snapshot"
-	"github.com/usagebus/usagebus/publisher/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -3,7 +3,7 @@ package cgroup
 import (
 	"slices"
 
-	"github.com/usagebus/usagebus/publisher/bootfile"
+	"github.com/usagebus/usagebus/publisher/internal/bootfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )
 

@@ -5,7 +5,7 @@ import (
 	"hash/crc32"
 	"math"
 
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"slices"
 
-	"github.com/usagebus/usagebus/publisher/blockdev"
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/blockdev"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 )
 
 const (

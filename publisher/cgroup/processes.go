@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/procfs"
 
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 )
 
 // isPopulated reports whether any process is in a group or below it. Where no

@@ -1,8 +1,8 @@
 package cgroup
 
 import (
-	"github.com/usagebus/usagebus/internal/stored"
-	"github.com/usagebus/usagebus/publisher/bootfile"
+	"github.com/usagebus/usagebus/internal/platform/stored"
+	"github.com/usagebus/usagebus/publisher/internal/bootfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 )
 
 // settingsWatch hears of writes to the files of resting workloads, so that their

@@ -3,8 +3,8 @@ package cgroup
 import (
 	"cmp"
 
+	"github.com/usagebus/usagebus/publisher/internal/userbill"
 	"github.com/usagebus/usagebus/publisher/snapshot"
-	"github.com/usagebus/usagebus/publisher/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/usagebus/usagebus/internal/stars"
+	"github.com/usagebus/usagebus/internal/text/stars"
 	"github.com/usagebus/usagebus/schema"
 )
 

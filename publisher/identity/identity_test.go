@@ -10,7 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 

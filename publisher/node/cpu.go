@@ -4,7 +4,7 @@ import (
 	"math"
 	"path/filepath"
 
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -1,7 +1,7 @@
 package node
 
 import (
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -7,8 +7,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 func TestThinnedMessagesCoverThinningAndNoLoss(t *testing.T) {

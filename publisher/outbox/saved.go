@@ -10,7 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 	"github.com/usagebus/usagebus/schema"
 )
 

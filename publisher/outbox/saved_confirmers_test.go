@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/stored/storedtest"
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
 )
 
 func TestConfirmersShape(t *testing.T) { storedtest.CheckShape(t, "confirmers", confirmersFormat) }

@@ -3,7 +3,7 @@ package outbox
 import (
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/stored/storedtest"
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
 )
 
 func TestShape(t *testing.T) { storedtest.CheckShape(t, "tick", format) }

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/internal/platform/announce"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"

@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/usagebus/usagebus/internal/announce"
-	"github.com/usagebus/usagebus/publisher/kernfile"
+	"github.com/usagebus/usagebus/internal/platform/announce"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )
 

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/announce"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/announce"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )

@@ -3,10 +3,10 @@ package proctree
 import (
 	"slices"
 
-	"github.com/usagebus/usagebus/internal/announce"
-	"github.com/usagebus/usagebus/internal/size"
-	"github.com/usagebus/usagebus/internal/stored"
-	"github.com/usagebus/usagebus/publisher/bootfile"
+	"github.com/usagebus/usagebus/internal/platform/announce"
+	"github.com/usagebus/usagebus/internal/platform/stored"
+	"github.com/usagebus/usagebus/internal/text/size"
+	"github.com/usagebus/usagebus/publisher/internal/bootfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/internal/platform/announce"
 	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 )

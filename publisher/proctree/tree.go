@@ -1,7 +1,7 @@
 package proctree
 
 import (
-	"github.com/usagebus/usagebus/internal/announce"
+	"github.com/usagebus/usagebus/internal/platform/announce"
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/usagebus/usagebus/publisher/userbill"
+	"github.com/usagebus/usagebus/publisher/internal/userbill"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 

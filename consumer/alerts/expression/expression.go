@@ -17,7 +17,7 @@ import (
 	"github.com/expr-lang/expr/file"
 	"github.com/expr-lang/expr/parser"
 
-	"github.com/usagebus/usagebus/internal/size"
+	"github.com/usagebus/usagebus/internal/text/size"
 )
 
 // The limits of one expression.

@@ -10,8 +10,8 @@ import (
 	"github.com/expr-lang/expr/ast"
 
 	"github.com/usagebus/usagebus/consumer/meter"
-	"github.com/usagebus/usagebus/internal/suggest"
-	"github.com/usagebus/usagebus/internal/when"
+	"github.com/usagebus/usagebus/internal/text/suggest"
+	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 

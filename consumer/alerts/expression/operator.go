@@ -8,7 +8,7 @@ import (
 
 	"github.com/expr-lang/expr/ast"
 
-	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/schema"
 )
 

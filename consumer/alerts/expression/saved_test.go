@@ -3,8 +3,8 @@ package expression
 import (
 	"testing"
 
-	"github.com/usagebus/usagebus/internal/stored"
-	"github.com/usagebus/usagebus/internal/stored/storedtest"
+	"github.com/usagebus/usagebus/internal/platform/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
 )
 
 // The state of alerts holds windows as raw msgpack, so a change here needs an upgrade of that format.

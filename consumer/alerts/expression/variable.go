@@ -8,7 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/consumer/meter"
-	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/internal/bus"
+	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/health"
+	"github.com/usagebus/usagebus/internal/platform/health"
 )
 
 const (

@@ -11,8 +11,8 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/health"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 func TestAnOutputThatFailsWhileChangesWaitIsUnhealthy(t *testing.T) {

@@ -4,7 +4,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored"
 	"github.com/usagebus/usagebus/schema"
 )
 

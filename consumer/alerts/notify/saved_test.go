@@ -11,8 +11,8 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/usagebus/usagebus/internal/stored"
-	"github.com/usagebus/usagebus/internal/stored/storedtest"
+	"github.com/usagebus/usagebus/internal/platform/stored"
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
 	"github.com/usagebus/usagebus/schema"
 )
 

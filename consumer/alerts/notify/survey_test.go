@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/cli"
+	"github.com/usagebus/usagebus/internal/platform/cli"
 )
 
 func TestAnUnsignedAlertIsAbandonedOnlyWhenAllItsHoldersHaveStopped(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/internal/broker/brokertest"
-	"github.com/usagebus/usagebus/internal/bus"
-	"github.com/usagebus/usagebus/internal/lab"
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -15,9 +15,9 @@ import (
 	"go.yaml.in/yaml/v4"
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/internal/suggest"
-	"github.com/usagebus/usagebus/internal/when"
-	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/internal/text/suggest"
+	"github.com/usagebus/usagebus/internal/text/when"
+	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
 	"github.com/usagebus/usagebus/consumer/history"
-	"github.com/usagebus/usagebus/internal/size"
-	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/internal/text/size"
+	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/internal/suggest"
+	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/schema"
 )
 

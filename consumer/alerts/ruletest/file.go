@@ -13,9 +13,9 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/suggest"
-	"github.com/usagebus/usagebus/internal/when"
-	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/internal/text/suggest"
+	"github.com/usagebus/usagebus/internal/text/when"
+	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
-	"github.com/usagebus/usagebus/internal/plain"
+	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/internal/size"
-	"github.com/usagebus/usagebus/internal/yamlfile"
+	"github.com/usagebus/usagebus/internal/text/size"
+	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
 

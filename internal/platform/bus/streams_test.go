@@ -1,0 +1,49 @@
+package bus_test
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/schema"
+)
+
+func TestFlagsShapeANewStreamAndAnOldOneIsOnlyChecked(t *testing.T) {
+	log := captureLog(t)
+	ctx, conn := t.Context(), connect(t, bus.Flags{Server: brokertest.Start(t).URL})
+	js, err := jetstream.New(conn)
+	must(t, err)
+	flags := bus.Streams{MaxAge: time.Minute, MaxSize: 5 << 20, Compress: true}
+	must(t, flags.Ensure(ctx, conn))
+	must(t, flags.Ensure(ctx, conn))
+	if got := log(); strings.Count(got, "--stream-") != 3 || strings.Count(got, "\n") != 3 {
+		t.Errorf("want each difference once, got:\n%s", got)
+	}
+
+	must(t, js.DeleteStream(ctx, schema.StreamUsage))
+	must(t, flags.Ensure(ctx, conn))
+	stream, err := js.Stream(ctx, schema.StreamUsage)
+	must(t, err)
+	if c := stream.CachedInfo().Config; c.MaxAge != time.Minute || c.MaxBytes != 5<<20 || c.Compression != jetstream.S2Compression || !c.AllowBatchPublish {
+		t.Errorf("made %+v", c)
+	}
+
+	for want, config := range map[string]jetstream.StreamConfig{
+		"does not take": {Subjects: []string{"usage.v1.node.*"}},
+		"retention":     {Subjects: []string{"usage.*.node.>"}, Retention: jetstream.InterestPolicy},
+		"confirms":      {Subjects: []string{schema.NodeSubjects}, NoAck: true},
+	} {
+		must(t, js.DeleteStream(ctx, schema.StreamUsage))
+		config.Name = schema.StreamUsage
+		_, err := js.CreateStream(ctx, config)
+		must(t, err)
+		if err := flags.Ensure(ctx, conn); !errors.Is(err, bus.ErrUnfit) || !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}

@@ -1,0 +1,89 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	brokerPatience = 5 * time.Second
+	// maxSkew is how far off a node's clock may be before consumers use the broker's.
+	maxSkew = 2 * time.Second
+)
+
+// checkBroker only asks: it makes no stream and writes into none.
+func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() time.Time) {
+	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	defer cancel()
+	quiet, silence := context.WithCancel(ctx)
+	silence() // the report says what the connection would log
+	conn, err := flags.Connect(quiet, "usagebus doctor", nats.RetryOnFailedConnect(false), nats.NoReconnect())
+	if err != nil {
+		r.fail("connection", err.Error(), "check that the broker runs, and that --server has its address and credentials")
+		return
+	}
+	defer conn.Close()
+	r.ok("connection", fmt.Sprintf("NATS %s answers at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr()))
+
+	js, err := bus.JetStream(conn)
+	if err == nil {
+		_, err = js.AccountInfo(ctx)
+	}
+	if domain := bus.Domain(conn); err != nil && domain != "" {
+		r.fail("JetStream", fmt.Sprintf("the domain %q does not answer: %v", domain, err), "check --js-domain, and that the leaf node reaches its hub")
+		r.unknown("clock", "only a stream tells the broker's time")
+		return
+	}
+	if err != nil {
+		r.warn("JetStream", "samples are live only: "+err.Error(), "start the server with --jetstream, and let this account use $JS.API.>")
+		r.unknown("clock", "only a stream tells the broker's time")
+		return
+	}
+	var skew, doubt time.Duration
+	for _, name := range []string{schema.StreamUsage, schema.StreamAlerts} {
+		asked := now()
+		stream, err := js.Stream(ctx, name)
+		roundTrip := now().Sub(asked)
+		switch {
+		case errors.Is(err, jetstream.ErrStreamNotFound) && conn.ConnectedDomain() != "" && bus.Domain(conn) == "":
+			r.warn("stream", fmt.Sprintf("%s does not exist in the domain %q", name, conn.ConnectedDomain()), "name the domain of the fleet's streams with --js-domain")
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			r.warn("stream", name+" does not exist", "start a consumer or a publisher, which makes it")
+		case err != nil:
+			r.warn("stream", name+": "+err.Error(), "let this account use $JS.API.STREAM.INFO.*")
+		default:
+			info := stream.CachedInfo()
+			r.ok("stream", fmt.Sprintf("%s holds %d messages in %s", name, info.State.Msgs, mebibytes(float64(info.State.Bytes))))
+			if !info.TimeStamp.IsZero() {
+				doubt = max(time.Nanosecond, roundTrip/2)
+				skew = asked.Add(doubt).Sub(info.TimeStamp)
+			}
+		}
+	}
+	checkClock(r, skew, doubt)
+}
+
+// checkClock judges how far this node is ahead, give or take doubt, which is 0 if there is no reading.
+func checkClock(r *report, skew, doubt time.Duration) {
+	direction := "ahead of"
+	if skew < 0 {
+		direction = "behind"
+	}
+	switch {
+	case doubt == 0:
+		r.unknown("clock", "only a stream on NATS 2.10 or later tells the broker's time")
+	case skew.Abs()-doubt > maxSkew:
+		r.fail("clock", fmt.Sprintf("this node is %v %s the broker", skew.Abs().Round(100*time.Millisecond), direction),
+			"run NTP on both (timedatectl set-ntp true)")
+	default:
+		r.ok("clock", fmt.Sprintf("within %v of the broker's", (skew.Abs()+doubt).Truncate(time.Millisecond)+time.Millisecond))
+	}
+}

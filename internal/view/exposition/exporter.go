@@ -1,0 +1,60 @@
+package exposition
+
+import (
+	"io"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+)
+
+// ContentType is that of what [Exporter.Write] writes.
+const ContentType = "text/plain; version=0.0.4; charset=utf-8"
+
+// Exporter writes scrapes of one fleet, any number at a time.
+type Exporter struct {
+	fleet   *fleet.Fleet
+	scrapes sync.Pool
+
+	mu    sync.Mutex
+	boots boots
+}
+
+// Selection is a part of the metrics. An empty list selects all.
+type Selection struct {
+	Subjects []Subject
+	// Nodes leaves the tenants out, as their shares are of the whole fleet.
+	Nodes []string
+}
+
+// New returns the exporter of a fleet.
+func New(f *fleet.Fleet) *Exporter {
+	return &Exporter{fleet: f, boots: boots{}, scrapes: sync.Pool{New: func() any { return new(scrape) }}}
+}
+
+// Write writes the latest samples. They have no timestamps: Prometheus would
+// keep a series that has one for five minutes after its container has gone.
+func (e *Exporter) Write(w io.Writer, selection Selection) error {
+	s := e.scrapes.Get().(*scrape)
+	defer e.scrapes.Put(s)
+	e.fleet.Read(func(view *fleet.View) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		maps.DeleteFunc(e.boots, func(node string, _ time.Time) bool { return view.Nodes[node] == nil })
+		s.take(view, selection.Nodes, e.boots)
+	})
+	return s.write(w, selection.Subjects)
+}
+
+// boots holds each node's time of boot still. Worked out anew it would jitter
+// with the tick, and a rule on changes() of a start time would see restarts.
+type boots map[string]time.Time
+
+func (b boots) of(node *fleet.Node) (us int64) {
+	beat := &node.Heartbeat
+	if boot := node.Time.Add(-time.Duration(beat.UptimeUS) * time.Microsecond); boot.Sub(b[beat.Node]).Abs() > 10*time.Second {
+		b[beat.Node] = boot
+	}
+	return b[beat.Node].UnixMicro()
+}

@@ -1,0 +1,198 @@
+package top
+
+import (
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	maxFilter = schema.MaxNameBytes
+	maxZoom   = 8
+	wheelRows = 3
+)
+
+var help = []fact{
+	{"1-5  Tab", "Containers, tenants, nodes, alerts, events"},
+	{"↑ ↓  k j", "Move; also PgUp, PgDn, Home (g) and End (G)"},
+	{"Enter", "Open a tenant, a node or a container"},
+	{"Esc", "Clear the filter, or go back"},
+	{"← →  < >", "Sort by the next column, even one that does not fit"},
+	{"c m n  r", "Sort by CPU, memory or name; reverse"},
+	{"/", "Filter: all words must match, and no !word"},
+	{"z", "Zoom out the charts, as far as the last 300 ticks"},
+	{"Space", "Pause"},
+	{"q", "Quit"},
+	{},
+	{"CPU  MEM", "Cores in use, and the working set"},
+	{"…/LIM  …%", "Use against a container's limit; against a node or the fleet"},
+	{"THROT", "The part of its quota periods in which it was held back"},
+	{"SHARE", "The larger of a tenant's CPU% and MEM%"},
+	{"FAIR", "The share that its weight gives it"},
+	{"▲  -", "An alert fires about it; unlimited or not measured"},
+}
+
+func (m *model) press(key tea.KeyPressMsg, v *fleet.View) tea.Cmd {
+	name := key.String()
+	switch {
+	case name == "ctrl+c":
+		return tea.Quit
+	case name == "ctrl+z":
+		return tea.Suspend
+	case name == "ctrl+l":
+		return tea.ClearScreen
+	case m.helping:
+		step := map[string]int{"up": -1, "k": -1, "down": 1, "j": 1}[name]
+		m.helpOffset, m.helping = m.helpOffset+step, step != 0
+		return nil
+	case m.typing && m.edit(key), m.move(name), m.sort(name):
+		return nil
+	}
+	switch name {
+	case "q", "f10":
+		return tea.Quit
+	case "?", "h", "f1":
+		m.helping, m.helpOffset = true, 0
+	case "1", "2", "3", "4", "5":
+		tab := int(name[0] - '1')
+		if tab == m.tab {
+			m.stacks[tab] = m.stacks[tab][:1]
+		}
+		m.show(tab)
+	case "tab":
+		m.show(m.tab + 1)
+	case "shift+tab":
+		m.show(m.tab - 1)
+	case "enter":
+		m.open()
+	case "esc", "backspace":
+		m.back()
+	case "/", "f4":
+		m.typing = !m.page().isDetail()
+	case "z":
+		if m.zoom *= 2; m.zoom > maxZoom {
+			m.zoom = 1
+		}
+	case "space":
+		m.togglePause(v)
+	}
+	return nil
+}
+
+// edit reports whether a key was for the filter.
+func (m *model) edit(key tea.KeyPressMsg) bool {
+	filter := m.page().filter
+	switch key.String() {
+	case "enter":
+		m.typing = false
+		return true
+	case "esc":
+		m.typing, filter = false, ""
+	case "backspace", "ctrl+h":
+		_, size := utf8.DecodeLastRuneInString(filter)
+		filter = filter[:len(filter)-size]
+	case "ctrl+w":
+		filter = filter[:strings.LastIndex(strings.TrimRight(filter, " "), " ")+1]
+	case "ctrl+u":
+		filter = ""
+	default:
+		if key.Text == "" {
+			return false
+		}
+		filter += key.Text
+	}
+	m.setFilter(filter)
+	return true
+}
+
+func (m *model) setFilter(filter string) {
+	m.page().filter = strings.ToValidUTF8(filter[:min(len(filter), maxFilter)], "")
+	m.requery()
+}
+
+// move reports whether a key was for the cursor.
+func (m *model) move(key string) bool {
+	p := m.page()
+	rows, _ := m.split()
+	switch key {
+	case "up", "k":
+		p.moveBy(-1)
+	case "down", "j":
+		p.moveBy(1)
+	case "pgup", "ctrl+b":
+		p.moveBy(-rows)
+	case "pgdown", "ctrl+f":
+		p.moveBy(rows)
+	case "home", "g":
+		p.rewind()
+	case "end", "G":
+		p.moveTo(math.MaxInt32)
+	default:
+		return false
+	}
+	return true
+}
+
+// sort reports whether a key was for the order.
+func (m *model) sort(key string) bool {
+	p := m.page()
+	switch key {
+	case "left", "<":
+		p.shiftSort(-1)
+	case "right", ">":
+		p.shiftSort(1)
+	case "r", "I":
+		p.reversed = !p.reversed
+	case "c", "P":
+		_ = p.sortBy(&p.query, "cpu") // a view without the column stays as it is
+	case "m", "M":
+		_ = p.sortBy(&p.query, "mem")
+	case "n":
+		p.sorted, p.reversed = 0, false
+	default:
+		return false
+	}
+	m.requery()
+	return true
+}
+
+func (m *model) click(mouse tea.Mouse) {
+	p := m.page()
+	rows, _ := m.split()
+	switch row := mouse.Y - headerHeight - 1 - m.pathHeight(); {
+	case m.helping || mouse.Button != tea.MouseLeft:
+		m.helping = false
+	case mouse.Y == headerHeight-1:
+		for tab, x := 0, 0; tab < len(tabs); tab++ {
+			if x += widthOf(m.tabLabel(tab)); mouse.X < x {
+				m.show(tab)
+				break
+			}
+		}
+	case p.isDetail():
+	case row == -1:
+		if column, sortable := p.columnAt(mouse.X); sortable {
+			p.sorted, p.reversed = column, column == p.sorted && !p.reversed
+			m.requery()
+		}
+	case row < 0 || row >= min(rows, p.len()-p.offset):
+	case p.offset+row == p.cursor:
+		m.open()
+	default:
+		p.moveTo(p.offset + row)
+	}
+}
+
+func (m *model) wheel(mouse tea.Mouse) {
+	switch mouse.Button {
+	case tea.MouseWheelUp:
+		m.page().moveBy(-wheelRows)
+	case tea.MouseWheelDown:
+		m.page().moveBy(wheelRows)
+	}
+}

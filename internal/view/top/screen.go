@@ -1,0 +1,256 @@
+package top
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	tea "charm.land/bubbletea/v2"
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+const (
+	headerHeight = 4
+	// Under this size, columns and charts have no room.
+	minWidth, minHeight = 40, 8
+	// A preview takes what a short list leaves, or a part of a tall screen.
+	previewLeast, previewMost, tallBody = 6, 16, 26
+)
+
+// View implements [tea.Model].
+func (m *model) View() tea.View {
+	var lines []string
+	m.source.Fleet.Read(func(*fleet.View) { lines = m.draw() })
+	view := tea.NewView(strings.Join(lines, "\n"))
+	view.AltScreen, view.MouseMode = true, tea.MouseModeCellMotion
+	return view
+}
+
+// draw returns exactly the screen's lines, none of them too wide.
+func (m *model) draw() []string {
+	if m.width < minWidth || m.height < minHeight {
+		return fit([]string{clip(fmt.Sprintf("top needs %d×%d; q quits", minWidth, minHeight), m.width)}, m.height)
+	}
+	state := m.state()
+	meters, body := m.meters(), fit(m.body(), m.bodyHeight())
+	if state.stale && !m.helping && len(m.snapshot.nodes) > 0 {
+		meters = faint.of(ansi.Strip(meters))
+		for i := range body {
+			body[i] = faint.of(ansi.Strip(body[i]))
+		}
+	}
+	lines := slices.Concat([]string{m.title(state), meters, m.notice(state), m.tabBar()}, body, []string{m.footer()})
+	for i := range lines {
+		lines[i] = clip(lines[i], m.width)
+	}
+	return lines
+}
+
+func fit(lines []string, height int) []string {
+	return append(lines, make([]string, max(0, height-len(lines)))...)[:height]
+}
+
+func indent(lines []string) []string {
+	for i := range lines {
+		lines[i] = " " + lines[i]
+	}
+	return lines
+}
+
+func (m *model) bodyHeight() int { return m.height - headerHeight - 1 }
+
+func plural(number int, noun string) string {
+	if number != 1 {
+		noun += "s"
+	}
+	return bold.of(count(float64(number))) + " " + noun
+}
+
+func (m *model) title(state state) string {
+	s := &m.snapshot
+	left := " " + heading.of("usagebus") + "  " + plural(len(s.nodes)-s.silent, "node")
+	if s.silent > 0 {
+		left += " " + hot.of("+"+count(float64(s.silent))+" silent")
+	}
+	left += "  " + plural(len(s.containers), "container") + "  " + plural(s.realTenants, "tenant")
+	if s.basis == shares.Allocation {
+		left += " by allocation"
+	}
+	right := state.look.of(state.badge) + " "
+	if !s.time.IsZero() {
+		right += faint.of(s.time.Format(time.TimeOnly)) + " "
+	}
+	return spread(left, right, m.width)
+}
+
+// meters shows the live nodes' use of all that they have.
+func (m *model) meters() string {
+	s, half := &m.snapshot, (m.width-5)/2
+	meter := func(name string, used, total float64, text string) string {
+		part := ratio(used, total)
+		if !known(part) {
+			return padRight(bold.of(name)+" "+bar(0, half-6, good)+faint.of(" -"), half)
+		}
+		if text = faint.of(text); half < 32 {
+			text = ""
+		}
+		text = " " + bold.of(padLeft(percent(part), 3)) + " " + text
+		return padRight(clip(bold.of(name)+" "+bar(part, half-4-widthOf(text), heat(part, good))+text, half), half)
+	}
+	return " " + meter("CPU", s.cpu, s.cpuTotal, cores(s.cpu)+"/"+count(s.cpuTotal)+" cores") +
+		"   " + meter("MEM", s.mem, s.memTotal, bytes(s.mem)+"/"+bytes(s.memTotal))
+}
+
+// notice has the most urgent of: why the data is stale, a recent warning, and what fires.
+func (m *model) notice(state state) string {
+	switch warning := m.source.Warnings.last(); {
+	case state.says != "":
+		return " " + hot.of(state.says)
+	case m.health.now.Sub(warning.time) < warningLife:
+		return " " + warm.of(plain.Terminal(warning.text))
+	}
+	return " " + firingLine(&m.snapshot, m.width-1)
+}
+
+func (m *model) tabLabel(tab int) string {
+	number, name := fmt.Sprint(tab+1), tabs[tab].name
+	if m.width < 64 && tab != m.tab {
+		return " " + faint.of(number) + " " + name[:1] + " "
+	}
+	if tab == alertsTab && m.snapshot.firing > 0 {
+		name += " " + hot.of("("+count(float64(m.snapshot.firing))+")")
+	}
+	if tab == m.tab {
+		return " " + selected.of(" "+number+" "+ansi.Strip(name)+" ")
+	}
+	return "  " + faint.of(number) + " " + name + " "
+}
+
+func (m *model) tabBar() (bar string) {
+	for tab := range tabs {
+		bar += m.tabLabel(tab)
+	}
+	return bar
+}
+
+// pathHeight is that of the line that names the opened pages.
+func (m *model) pathHeight() int { return min(1, len(m.stacks[m.tab])-1) }
+
+// split divides the body between the rows and the preview.
+func (m *model) split() (rows, preview int) {
+	p, room := m.page(), m.bodyHeight()-1-m.pathHeight()
+	if p.hasPreview() && !p.isDetail() {
+		if preview = min(room-p.len()-1, previewMost); m.bodyHeight() >= tallBody {
+			preview = max(preview, min(room/3, previewMost))
+		}
+	}
+	if preview < previewLeast {
+		preview = 0
+	}
+	return max(1, room-preview), preview
+}
+
+func (m *model) body() []string {
+	if m.helping {
+		var lines []string
+		for _, f := range help {
+			lines = append(lines, "  "+heading.of(padRight(f.name, 12))+f.text)
+		}
+		return scrolled(append([]string{""}, lines...), &m.helpOffset, m.bodyHeight())
+	}
+	var lines []string
+	if stack := m.stacks[m.tab]; len(stack) > 1 {
+		path := []string{" " + faint.of(tabs[m.tab].name)}
+		for _, p := range stack[1:] {
+			path = append(path, bold.of(shorten(p.title, m.width/len(stack))))
+		}
+		lines = append(lines, strings.Join(path, faint.of(" › ")))
+	}
+	p := m.page()
+	if !p.isDetail() {
+		return append(lines, m.list(p)...)
+	}
+	c := m.snapshot.container(p.scope)
+	if c == nil {
+		return append(lines, m.centred("This container is not running.")...)
+	}
+	room := area{m.width - 2, m.bodyHeight() - len(lines), m.zoom}
+	return append(lines, indent(scrolled(detail(&m.snapshot, c, room), &p.offset, room.height))...)
+}
+
+func scrolled(lines []string, offset *int, height int) []string {
+	*offset = max(0, min(*offset, len(lines)-height))
+	return lines[*offset:]
+}
+
+func (m *model) list(p *page) []string {
+	if p.len() == 0 {
+		return m.centred(m.whyEmpty(p)...)
+	}
+	lines := []string{p.header(p.query)}
+	rows, preview := m.split()
+	p.scroll(rows)
+	for row := p.offset; row < min(p.offset+rows, p.len()); row++ {
+		lines = append(lines, p.line(row, row == p.cursor, m.zoom))
+	}
+	if preview == 0 {
+		return lines
+	}
+	return append(fit(lines, rows+1), indent(p.preview(p.cursor, area{m.width - 2, preview, m.zoom}))...)
+}
+
+func (m *model) whyEmpty(p *page) []string {
+	switch {
+	case len(m.snapshot.nodes) == 0 && !m.health.connected:
+		return strings.Split(ansi.WrapWc(plain.Terminal(m.source.Warnings.last().text), min(m.width-4, 64), ""), "\n")
+	case len(m.snapshot.nodes) == 0 && m.tab != alertsTab:
+		return []string{"No node is publishing yet.", "", "Start " + heading.of("usagebus-publisher") + " on each node, and it will appear here."}
+	case p.filter != "":
+		return []string{"Nothing matches the filter. Esc clears it."}
+	case p.scope.tenant == schema.Unattributed:
+		return []string{"This is what the nodes use outside their containers."}
+	}
+	return []string{p.empty}
+}
+
+func (m *model) centred(texts ...string) []string {
+	lines := fit(nil, max(0, m.bodyHeight()-len(texts)-2)/2)
+	for _, text := range texts {
+		lines = append(lines, spaces((m.width-widthOf(text))/2)+text)
+	}
+	return lines
+}
+
+func (m *model) footer() string {
+	p, place := m.page(), ""
+	if !p.isDetail() && !m.helping && p.len() > 0 {
+		place = faint.of(count(float64(p.cursor+1))+"/"+count(float64(p.len()))) + " "
+	}
+	left, keys := " ", []fact{{"?", "help"}, {"Enter", "open"}, {"Esc", "back"}, {"←→", "sort"}, {"/", "filter"}, {"Space", "pause"}, {"q", "quit"}}
+	switch filter := shorten(p.filter, m.width/2); {
+	case m.helping:
+		keys = []fact{{"↑↓", "scroll"}, {"any other key", "close"}}
+	case m.typing:
+		left, keys = " "+heading.of("/")+filter+selected.of(" ")+"  ", []fact{{"Enter", "keep"}, {"Esc", "clear"}}
+	case filter != "":
+		left, keys[2].text = " "+caution.of("/"+filter)+"  ", "clear"
+	case p.isDetail():
+		keys = []fact{{"?", "help"}, {"Esc", "back"}, {"↑↓", "scroll"}, {"z", "zoom"}, {"Space", "pause"}, {"q", "quit"}}
+	case len(m.stacks[m.tab]) == 1:
+		keys = slices.Delete(keys, 2, 3)
+	}
+	for _, key := range keys {
+		hint := heading.of(key.name) + " " + key.text + "  "
+		if widthOf(left+hint+place) >= m.width {
+			break
+		}
+		left += hint
+	}
+	return spread(left, place, m.width)
+}

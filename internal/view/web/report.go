@@ -1,0 +1,96 @@
+package web
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/internal/text/when"
+	"github.com/usagebus/usagebus/internal/view/report"
+)
+
+// reports runs one at a time, as each takes every core that it can.
+type reports struct {
+	site Site
+	turn *semaphore.Weighted
+}
+
+// reportView has rows as `usagebus report --format json` writes them.
+type reportView struct {
+	list[json.RawMessage]
+	Sum    json.RawMessage `json:"sum"`
+	Notes  []string        `json:"notes"`
+	Damage string          `json:"damage,omitzero"`
+}
+
+func (h reports) serveView(w http.ResponseWriter, r *http.Request) {
+	whole := h.run(w, r)
+	if whole == nil {
+		return
+	}
+	l, rows := pageOf[json.RawMessage](whole.Rows, parseQuery(r.URL.Query()))
+	part := report.Report{Basis: whole.Basis, Rows: append([]*report.Row{{Key: new(report.Key), Amounts: whole.Total}}, rows...)}
+	var text bytes.Buffer
+	err := part.Write(&text, report.JSON)
+	if err = cmp.Or(err, json.Unmarshal(text.Bytes(), &l.Rows)); err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	view := reportView{list: l, Sum: l.Rows[0], Notes: whole.Notes()}
+	view.Rows = l.Rows[1:]
+	if damage := whole.Err(); damage != nil {
+		view.Damage = damage.Error()
+	}
+	writeJSON(w, &view)
+}
+
+func (h reports) serveCSV(w http.ResponseWriter, r *http.Request) {
+	if whole := h.run(w, r); whole != nil {
+		w.Header().Set("Content-Type", "text/csv; charset=utf-8")
+		w.Header().Set("Content-Disposition", `attachment; filename="usage.csv"`)
+		_ = whole.Write(w, report.CSV) // the browser has left
+	}
+}
+
+// run answers with the error, and returns nil, if there is one.
+func (h reports) run(w http.ResponseWriter, r *http.Request) *report.Report {
+	if h.turn.Acquire(r.Context(), 1) != nil {
+		return nil
+	}
+	defer h.turn.Release(1)
+	var whole *report.Report
+	q, err := h.query(r.URL.Query())
+	if err == nil {
+		whole, err = report.Run(r.Context(), q)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return nil
+	}
+	return whole
+}
+
+// query takes parameters named for the flags of `usagebus report`.
+func (h reports) query(values url.Values) (q report.Query, err error) {
+	q = report.Query{Dir: h.site.LogDir, Tenants: h.site.Tenants, Per: report.Per(values.Get("per"))}
+	for _, by := range strings.FieldsFunc(values.Get("by"), func(r rune) bool { return r == ',' }) {
+		q.By = append(q.By, report.Dimension(by))
+	}
+	for name, price := range map[string]*float64{"cpu-price": &q.Prices.CoreHour, "mem-price": &q.Prices.GiBHour} {
+		if *price, err = strconv.ParseFloat(cmp.Or(strings.TrimSpace(values.Get(name)), "0"), 64); err != nil {
+			return q, fmt.Errorf("%s is %.40q, and must be a number such as 0.04", name, values.Get(name))
+		}
+	}
+	q.Prices.OfAllocation = values.Get("basis") == string(shares.Allocation)
+	q.Period, err = when.Flags{Since: values.Get("since"), Until: values.Get("until"), TZ: values.Get("tz")}.Period(time.Now())
+	return q, err
+}
