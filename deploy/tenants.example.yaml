@@ -1,4 +1,4 @@
-# Give this file to --tenants. docs/tenants.md describes every key.
+# Give this file to --tenants. docs/reference/tenants.md describes every key.
 version: 1
 
 # A tenant that is not listed has weight 1, and is shown under its id.

@@ -26,7 +26,7 @@ const Unattributed = "(unattributed)"
 
 // Message is a payload of any [Type]. Attributes that are empty or zero, and
 // measures that are absent, are left off the wire. The table of fields, in
-// docs/messages.md, says what each one means.
+// docs/reference/messages.md, says what each one means.
 type Message struct {
 	Type Type
 	Stamp

@@ -8,10 +8,10 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated parts of docs/messages.md")
+var update = flag.Bool("update", false, "rewrite the generated parts of docs/reference/messages.md")
 
 func TestReferencePageIsCurrent(t *testing.T) {
-	const path = "../docs/messages.md"
+	const path = "../docs/reference/messages.md"
 	page := readFile(t, path)
 	want := withSection(t, page, "fields", fieldTables())
 	want = withSection(t, want, "subscriber", "```python\n"+readFile(t, "../docs/subscriber.py")+"```\n")
@@ -20,7 +20,7 @@ func TestReferencePageIsCurrent(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if page != want {
-		t.Error("docs/messages.md is stale: run go generate ./schema")
+		t.Error("docs/reference/messages.md is stale: run go generate ./schema")
 	}
 }
 

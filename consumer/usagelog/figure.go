@@ -1,6 +1,6 @@
 package usagelog
 
-// Figure is one of a record's numbers. docs/log.md says what each means.
+// Figure is one of a record's numbers. docs/reference/log.md says what each means.
 type Figure uint8
 
 // The figures.

@@ -13,7 +13,7 @@ import (
 // Cause says why the log cannot tell who used what for some time.
 type Cause string
 
-// The causes. docs/log.md says what each means.
+// The causes. docs/reference/log.md says what each means.
 const (
 	Lost     Cause = "lost"
 	Expired  Cause = "expired"

@@ -25,8 +25,13 @@ func must[Value any](value Value, err error) Value {
 	return value
 }
 
+// pages returns the paths of the manual's pages in a checkout.
 func pages(checkout string) []string {
-	return append(must(filepath.Glob(checkout+"/*.md")), must(filepath.Glob(checkout+"/docs/*.md"))...)
+	var paths []string
+	for _, dir := range []string{".", "docs", "docs/reference"} {
+		paths = append(paths, must(filepath.Glob(filepath.Join(checkout, dir, "*.md")))...)
+	}
+	return paths
 }
 
 // RunCommands runs each sh block of the manual in a checkout, which is an

@@ -21,7 +21,7 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-var update = flag.Bool("update", false, "rewrite the list of names in docs/cadvisor.md")
+var update = flag.Bool("update", false, "rewrite the list of names in docs/reference/cadvisor.md")
 
 type rig struct {
 	t        *testing.T
@@ -148,7 +148,7 @@ func TestSelection(t *testing.T) {
 }
 
 func TestManualListsEveryName(t *testing.T) {
-	const path, mark = "../../../docs/cadvisor.md", "<!-- from here on, written by go generate ./internal/view/exposition -->\n"
+	const path, mark = "../../../docs/reference/cadvisor.md", "<!-- from here on, written by go generate ./internal/view/exposition -->\n"
 	page, err := os.ReadFile(path)
 	if err != nil {
 		t.Fatal(err)
@@ -166,7 +166,7 @@ func TestManualListsEveryName(t *testing.T) {
 			t.Fatal(err)
 		}
 	} else if !bytes.Equal(page, want) {
-		t.Error("docs/cadvisor.md is stale: run go generate ./internal/view/exposition")
+		t.Error("docs/reference/cadvisor.md is stale: run go generate ./internal/view/exposition")
 	}
 }
 

@@ -22,9 +22,9 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// manual returns the content of docs/cadvisor.md's block in a language.
+// manual returns the content of docs/reference/cadvisor.md's block in a language.
 func manual(language string) string {
-	return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(must(os.ReadFile("../../../docs/cadvisor.md"))))[1]
+	return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(must(os.ReadFile("../../../docs/reference/cadvisor.md"))))[1]
 }
 
 type prometheus struct {
