@@ -25,8 +25,8 @@ func (m tenantJudge) Write(report *shares.Report) error {
 	in.Sample, in.Reading, in.Time, in.Span = &m.blank, nil, report.Time, sharesInterval
 	in.ClusterCPUShare, in.ClusterMemShare = 0, 0
 	for i := range report.Rows {
-		in.ClusterCPUShare += report.Rows[i].CPUShare
-		in.ClusterMemShare += report.Rows[i].MemShare
+		in.ClusterCPUShare += report.Rows[i].Share[schema.CPU]
+		in.ClusterMemShare += report.Rows[i].Share[schema.Memory]
 	}
 	m.blank = schema.Message{}
 	rows := report.Tenants()

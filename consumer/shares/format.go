@@ -44,9 +44,9 @@ func appendMesos(dst []byte, r *Report) []byte {
 		dst = strconv.AppendInt(dst, r.Tick, 10)
 		dst = appendEscaped(append(dst, '#'), row.Tenant)
 		dst = appendEscaped(append(dst, '#'), row.Name)
-		dst = appendG(append(dst, '#'), row.CPUCores)
-		dst = strconv.AppendInt(append(dst, '#'), int64(row.MemBytes/mebibyte), 10)
-		for _, share := range [...]float64{row.CPUShare, row.MemShare, row.MaxShare()} {
+		dst = appendG(append(dst, '#'), row.Amount[schema.CPU])
+		dst = strconv.AppendInt(append(dst, '#'), int64(row.Amount[schema.Memory]/mebibyte), 10)
+		for _, share := range [...]float64{row.Share[schema.CPU], row.Share[schema.Memory], row.MaxShare()} {
 			dst = appendG(append(dst, '#'), share)
 		}
 		dst = append(dst, '\n')
@@ -92,7 +92,7 @@ func appendCSV(dst []byte, r *Report) []byte {
 	for i := range r.Rows {
 		row := &r.Rows[i]
 		record = append(record[:3], plain.Cell(row.Tenant), plain.Cell(row.Name))
-		for _, value := range [...]float64{row.Weight, row.CPUCores, row.MemBytes, row.CPUShare, row.MemShare, row.MaxShare()} {
+		for _, value := range [...]float64{row.Weight, row.Amount[schema.CPU], row.Amount[schema.Memory], row.Share[schema.CPU], row.Share[schema.Memory], row.MaxShare()} {
 			record = append(record, strconv.FormatFloat(value, 'f', -1, 64))
 		}
 		_ = out.Write(record) // a buffer has no errors

@@ -18,26 +18,40 @@ type Report struct {
 	Basis Basis
 	// Live is false while the consumer catches up or replays.
 	Live bool
-	// The live nodes, and their totals.
-	Nodes         int
-	CPUCount      float64
-	MemTotalBytes float64
+	// Nodes counts the live nodes, and Capacity is what they have together.
+	Nodes    int
+	Capacity schema.PerResource
 	// Rows are in Dominant Resource Fairness order, then [schema.Unattributed] if there is any.
 	Rows []Row
 }
 
 // Row is one tenant's amounts and shares.
 type Row struct {
-	Tenant, Name       string
-	Weight             float64
-	CPUCores, MemBytes float64
-	CPUShare, MemShare float64
+	Tenant, Name string
+	Weight       float64
+	// Amount is what the tenant has on the report's basis, and Share is that over the report's Capacity.
+	Amount, Share schema.PerResource
 	// FairShare is its weight over that of all the tenants in the report.
 	FairShare float64
 }
 
+// Dominant returns the resource of which the tenant has the largest share, and the first of several.
+func (r *Row) Dominant() (dominant schema.Resource) {
+	for resource := range schema.Resources {
+		if r.Share[resource] > r.Share[dominant] {
+			dominant = resource
+		}
+	}
+	return dominant
+}
+
 // MaxShare returns the dominant share.
-func (r *Row) MaxShare() float64 { return max(r.CPUShare, r.MemShare) }
+func (r *Row) MaxShare() float64 { return r.Share[r.Dominant()] }
+
+// Has reports whether the fleet has a resource. One that it lacks gets no column or field.
+func (r *Report) Has(resource schema.Resource) bool {
+	return resource.IsUniversal() || r.Capacity[resource] > 0
+}
 
 // Tenants returns the rows without [schema.Unattributed].
 func (r *Report) Tenants() []Row {
@@ -51,12 +65,16 @@ func (r *Report) Tenants() []Row {
 func (r *Report) Message(row *Row, m *schema.Message) {
 	m.Type, m.TimeUS, m.Basis = schema.TypeShare, r.Time.UnixMicro(), string(r.Basis)
 	m.Tenant, m.Name = row.Tenant, row.Name
+	m.Values = schema.Values{}
 	m.Values.Set(schema.Weight, row.Weight)
-	m.Values.Set(schema.CPUCores, row.CPUCores)
-	m.Values.Set(schema.MemBytes, row.MemBytes)
-	m.Values.Set(schema.CPUShare, row.CPUShare)
-	m.Values.Set(schema.MemShare, row.MemShare)
 	m.Values.Set(schema.MaxShare, row.MaxShare())
+	for resource := range schema.Resources {
+		if r.Has(resource) {
+			d := resource.Definition()
+			m.Values.Set(d.Amount, row.Amount[resource])
+			m.Values.Set(d.Share, row.Share[resource])
+		}
+	}
 }
 
 // sum makes the open tick's report, and returns how many nodes are not silent.
@@ -77,8 +95,8 @@ func (m *Machine) sum(clock consumer.Clock) (heard int) {
 			continue
 		}
 		r.Nodes++
-		r.CPUCount += p.CPUCount
-		r.MemTotalBytes += p.MemTotal
+		r.Capacity[schema.CPU] += p.CPUCount
+		r.Capacity[schema.Memory] += p.MemTotal
 		rest.add(p, p.Rest)
 		for tenant, h := range p.Tenants {
 			m.row(tenant).add(p, h)
@@ -94,8 +112,8 @@ func (m *Machine) sum(clock consumer.Clock) (heard int) {
 		return strings.Compare(a.Tenant, b.Tenant)
 	})
 	r.setFairShares()
-	rest.CPUCores, rest.MemBytes = min(max(rest.CPUCores, 0), r.CPUCount), max(rest.MemBytes, 0)
-	if r.Basis == Usage && rest.CPUCores+rest.MemBytes > 1e-9 {
+	rest.Amount[schema.CPU], rest.Amount[schema.Memory] = min(max(rest.Amount[schema.CPU], 0), r.Capacity[schema.CPU]), max(rest.Amount[schema.Memory], 0)
+	if r.Basis == Usage && rest.Amount[schema.CPU]+rest.Amount[schema.Memory] > 1e-9 {
 		rest.divide(r)
 		r.Rows = append(r.Rows, rest)
 	}
@@ -123,12 +141,14 @@ func (m *Machine) row(tenant string) *Row {
 }
 
 func (r *Row) add(p *period, h holding) {
-	r.CPUCores += p.cores(h)
-	r.MemBytes += h.MemBytes
+	r.Amount[schema.CPU] += p.cores(h)
+	r.Amount[schema.Memory] += h.MemBytes
 }
 
 func (r *Row) divide(totals *Report) {
-	r.CPUShare, r.MemShare = ratio(r.CPUCores, totals.CPUCount), ratio(r.MemBytes, totals.MemTotalBytes)
+	for resource := range schema.Resources {
+		r.Share[resource] = ratio(r.Amount[resource], totals.Capacity[resource])
+	}
 }
 
 // weighted is in single precision, so that 0.3/3 ties with 0.1.

@@ -24,9 +24,9 @@ func writeFile(t *testing.T, content string) string {
 }
 
 func report(tenants ...string) *shares.Report {
-	r := &shares.Report{Tick: 7, Time: time.Unix(1_800_000_000, 0).UTC(), Basis: shares.Usage, Nodes: 1, CPUCount: 2, MemTotalBytes: 1 << 32}
+	r := &shares.Report{Tick: 7, Time: time.Unix(1_800_000_000, 0).UTC(), Basis: shares.Usage, Nodes: 1, Capacity: schema.PerResource{2, 1 << 32}}
 	for _, tenant := range tenants {
-		r.Rows = append(r.Rows, shares.Row{Tenant: tenant, Name: tenant, Weight: 1, CPUCores: 1, MemBytes: 1 << 30, CPUShare: 0.5, MemShare: 0.25})
+		r.Rows = append(r.Rows, shares.Row{Tenant: tenant, Name: tenant, Weight: 1, Amount: schema.PerResource{1, 1 << 30}, Share: schema.PerResource{0.5, 0.25}})
 	}
 	return r
 }
@@ -55,7 +55,7 @@ func TestNumbersPrintAsInC(t *testing.T) {
 		want, err := exec.Command("printf", "%g", strconv.FormatFloat(value, 'x', -1, 64)).Output()
 		must(t, err)
 		r := report("t")
-		r.Rows[0].CPUCores = value
+		r.Rows[0].Amount[schema.CPU] = value
 		if got := strings.Split(format(t, shares.Mesos, r), "#")[3]; got != string(want) {
 			t.Errorf("got %s, want %s", got, want)
 		}

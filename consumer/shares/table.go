@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const (
@@ -26,7 +27,7 @@ func appendTable(dst []byte, r *Report) []byte {
 	}
 	tenants := r.Tenants()
 	dst = fmt.Appendf(dst, "  tick %d  %s of %s: %g CPUs, %s  %s\n", r.Tick, r.Basis,
-		english.Plural(r.Nodes, "node", ""), r.CPUCount, humanize.IBytes(uint64(r.MemTotalBytes)), english.Plural(len(tenants), "tenant", ""))
+		english.Plural(r.Nodes, "node", ""), r.Capacity[schema.CPU], humanize.IBytes(uint64(r.Capacity[schema.Memory])), english.Plural(len(tenants), "tenant", ""))
 
 	hidden := 0
 	if len(tenants) > tableTenants+1 {
@@ -37,8 +38,8 @@ func appendTable(dst []byte, r *Report) []byte {
 	if hidden > 0 {
 		others := Row{Name: fmt.Sprintf("(%d more)", hidden)}
 		for _, row := range tenants[:hidden] {
-			others.CPUCores += row.CPUCores
-			others.MemBytes += row.MemBytes
+			others.Amount[schema.CPU] += row.Amount[schema.CPU]
+			others.Amount[schema.Memory] += row.Amount[schema.Memory]
 		}
 		others.divide(r)
 		rows = append(rows, others)
@@ -48,7 +49,7 @@ func appendTable(dst []byte, r *Report) []byte {
 	dst = fmt.Appendf(dst, "%-*s %8s %9s %7s %7s %8s %6s\n", tableNameWidth, "TENANT", "CORES", "MEMORY", "CPU%", "MEM%", "DOMINANT", "WEIGHT")
 	for i, row := range rows {
 		dst = fmt.Appendf(dst, "%-*s %8.3f %9s %6.1f%% %6.1f%% %7.1f%%", tableNameWidth, shorten(plain.Terminal(row.Name)),
-			row.CPUCores, humanize.IBytes(uint64(row.MemBytes)), 100*row.CPUShare, 100*row.MemShare, 100*row.MaxShare())
+			row.Amount[schema.CPU], humanize.IBytes(uint64(row.Amount[schema.Memory])), 100*row.Share[schema.CPU], 100*row.Share[schema.Memory], 100*row.MaxShare())
 		if i < len(tenants)-hidden {
 			dst = fmt.Appendf(dst, " %6.4g", row.Weight)
 		}

@@ -50,10 +50,10 @@ func (s *scrape) take(view *fleet.View, only []string, boots boots) {
 		t := next(&s.tenants)
 		t.labels, t.fairShare = t.labels.with("tenant", row.Tenant), row.FairShare
 		t.values.Set(schema.Weight, row.Weight)
-		t.values.Set(schema.CPUCores, row.CPUCores)
-		t.values.Set(schema.MemBytes, row.MemBytes)
-		t.values.Set(schema.CPUShare, row.CPUShare)
-		t.values.Set(schema.MemShare, row.MemShare)
+		t.values.Set(schema.CPUCores, row.Amount[schema.CPU])
+		t.values.Set(schema.MemBytes, row.Amount[schema.Memory])
+		t.values.Set(schema.CPUShare, row.Share[schema.CPU])
+		t.values.Set(schema.MemShare, row.Share[schema.Memory])
 		t.values.Set(schema.MaxShare, row.MaxShare())
 	}
 }

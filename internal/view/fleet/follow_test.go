@@ -126,8 +126,8 @@ func TestContainersAddUpToTheirTenants(t *testing.T) {
 			t.Errorf("containers have %d tenants, and shares %d", len(cores), len(v.Shares.Tenants()))
 		}
 		for _, row := range v.Shares.Tenants() {
-			if math.Abs(row.CPUCores-cores[row.Tenant]) > 1e-3 {
-				t.Errorf("%s has %v cores, and its containers %v", row.Tenant, row.CPUCores, cores[row.Tenant])
+			if math.Abs(row.Amount[schema.CPU]-cores[row.Tenant]) > 1e-3 {
+				t.Errorf("%s has %v cores, and its containers %v", row.Tenant, row.Amount[schema.CPU], cores[row.Tenant])
 			}
 		}
 	})

@@ -40,7 +40,7 @@ func overFair(ratio float64, cool style) style {
 
 func (t *tenant) chart(a area) []string {
 	resource := "CPU"
-	if t.MemShare > t.CPUShare {
+	if t.Share[schema.Memory] > t.Share[schema.CPU] {
 		resource = "memory"
 	}
 	title := heading.of("Dominant share") + " " + bold.of(share.of(t.MaxShare())) + ", by " + resource
@@ -54,10 +54,10 @@ var tenantKind = kind[tenant]{
 	columns: []column[tenant]{
 		{title: "TENANT", width: 16, text: func(t *tenant) string { return t.Name }},
 		{title: "CTRS", rank: 5, width: 5, unit: count, figure: func(t *tenant) float64 { return t.own(float64(t.containers)) }},
-		{title: "CPU", rank: 2, width: 5, unit: cores, figure: func(t *tenant) float64 { return t.CPUCores }},
-		{title: "CPU%", rank: 6, width: 6, unit: share, figure: func(t *tenant) float64 { return t.CPUShare }},
-		{title: "MEM", rank: 2, width: 6, unit: bytes, figure: func(t *tenant) float64 { return t.MemBytes }},
-		{title: "MEM%", rank: 6, width: 6, unit: share, figure: func(t *tenant) float64 { return t.MemShare }},
+		{title: "CPU", rank: 2, width: 5, unit: cores, figure: func(t *tenant) float64 { return t.Amount[schema.CPU] }},
+		{title: "CPU%", rank: 6, width: 6, unit: share, figure: func(t *tenant) float64 { return t.Share[schema.CPU] }},
+		{title: "MEM", rank: 2, width: 6, unit: bytes, figure: func(t *tenant) float64 { return t.Amount[schema.Memory] }},
+		{title: "MEM%", rank: 6, width: 6, unit: share, figure: func(t *tenant) float64 { return t.Share[schema.Memory] }},
 		{title: "SHARE", width: 7, unit: share, figure: (*tenant).MaxShare, look: func(*tenant) style { return bold }},
 		{title: "TREND", rank: 3, trend: func(t *tenant, width int, zoom int64) string {
 			return accent.of(sparkline(t.series(zoom), width, t.FairShare))

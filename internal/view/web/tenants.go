@@ -63,14 +63,14 @@ func tenantTable(view *fleet.View) table[*shares.Row, tenantRow] {
 			"share":  byShare,
 			"fair":   func(r *shares.Row) rank { return rank{number: r.FairShare} },
 			"ofFair": func(r *shares.Row) rank { return rank{number: ratio(r.MaxShare(), r.FairShare)} },
-			"cpu":    func(r *shares.Row) rank { return rank{number: r.CPUCores} },
-			"mem":    func(r *shares.Row) rank { return rank{number: r.MemBytes} },
+			"cpu":    func(r *shares.Row) rank { return rank{number: r.Amount[schema.CPU]} },
+			"mem":    func(r *shares.Row) rank { return rank{number: r.Amount[schema.Memory]} },
 		},
 		tie: func(a, b *shares.Row) int { return strings.Compare(a.Tenant, b.Tenant) },
 		row: func(r *shares.Row) tenantRow {
 			row := tenantRow{
-				Tenant: r.Tenant, Name: r.Name, Weight: r.Weight, CPU: r.CPUCores, Mem: r.MemBytes,
-				CPUShare: r.CPUShare, MemShare: r.MemShare, Fair: r.FairShare,
+				Tenant: r.Tenant, Name: r.Name, Weight: r.Weight, CPU: r.Amount[schema.CPU], Mem: r.Amount[schema.Memory],
+				CPUShare: r.Share[schema.CPU], MemShare: r.Share[schema.Memory], Fair: r.FairShare,
 			}
 			for _, point := range view.Tenants[r.Tenant].Last(sparkPoints) {
 				row.Spark = append(row.Spark, point.Dominant)

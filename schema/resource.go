@@ -1,0 +1,120 @@
+package schema
+
+// Resource is something that nodes have and workloads take a share of. It is
+// a row of the table below, which shares, the usage log, reports, rules and
+// views all loop over:
+//
+//	for resource := range schema.Resources {
+type Resource uint8
+
+// The resources that every machine has. They are the table's first rows.
+const (
+	CPU Resource = iota
+	Memory
+)
+
+// Resources is the number of resources.
+const Resources = Resource(len(resources))
+
+// PerResource holds one number for each [Resource].
+type PerResource [Resources]float64
+
+// Metering says how the use of a resource is measured.
+type Metering uint8
+
+// The ways to measure use.
+const (
+	// ByRate is for a resource that is busy or idle, such as a CPU. Its use is
+	// how fast a counter of busy time rises, so nothing between two ticks is lost.
+	ByRate Metering = iota + 1
+	// ByLevel is for a resource that fills up, such as memory. Its use is what
+	// is held at each tick.
+	ByLevel
+)
+
+// ResourceDefinition is one row of the table of resources.
+type ResourceDefinition struct {
+	// Name starts the names that are derived from the row, as in mem_alloc_gib_hours,
+	// --mem-price and cluster_mem_share. Saved state is keyed by it, so it never changes.
+	Name string
+	// Noun is what a sentence calls the resource.
+	Noun string
+	// Unit is what the fields count, in the singular, as in mem_alloc_byte_seconds.
+	Unit string
+
+	Metering Metering
+	// Use is how much a workload uses at a tick.
+	Use Field
+	// Busy is the counter of a workload's or a node's busy time, in microseconds. It is only for [ByRate].
+	Busy Field
+	// Free is how much of a node's capacity is to be had. It is only for [ByLevel].
+	Free Field
+	// Allocation is what is set aside for the workload itself, which can be summed.
+	Allocation Field
+	// Limit is the most that a workload may use, which it may share with others.
+	Limit Field
+	// Capacity is how much a node has.
+	Capacity Field
+	// Amount and Share are what a share message says that a tenant has, and which part of the fleet's capacity that is.
+	Amount, Share Field
+
+	// BilledUnit is what a report counts and prices the hours of. It holds BilledSize of Unit.
+	BilledUnit string
+	BilledSize float64
+	// A suggested size is a multiple of SizeStep, and at least LeastSize.
+	SizeStep, LeastSize float64
+}
+
+// resources is the table of resources. A new one needs its fields, a row here and a collector.
+var resources = [...]ResourceDefinition{
+	CPU: {
+		Name: "cpu", Noun: "CPU", Unit: "core",
+		Metering: ByRate, Use: CPUCores, Busy: CPUUsageUS,
+		Allocation: CPUAllocCores, Limit: CPULimitCores, Capacity: CPUCount,
+		Amount: CPUCores, Share: CPUShare,
+		BilledUnit: "core", BilledSize: 1,
+		SizeStep: 0.01, LeastSize: 0.01,
+	},
+	Memory: {
+		Name: "mem", Noun: "memory", Unit: "byte",
+		Metering: ByLevel, Use: MemWorkingSetBytes, Free: MemAvailableBytes,
+		Allocation: MemAllocBytes, Limit: MemLimitBytes, Capacity: MemTotalBytes,
+		Amount: MemBytes, Share: MemShare,
+		BilledUnit: "GiB", BilledSize: 1 << 30,
+		SizeStep: 1 << 20, LeastSize: 16 << 20,
+	},
+}
+
+// ResourceNamed finds a resource by its [ResourceDefinition.Name].
+func ResourceNamed(name string) (Resource, bool) {
+	for r := range Resources {
+		if resources[r].Name == name {
+			return r, true
+		}
+	}
+	return 0, false
+}
+
+// Definition returns a copy of the resource's row in the table.
+func (r Resource) Definition() ResourceDefinition { return resources[r] }
+
+func (r Resource) String() string { return resources[r].Name }
+
+// IsUniversal reports whether every machine has the resource. Such a resource always
+// has its columns. Any other has them only where some node or workload has it.
+func (r Resource) IsUniversal() bool { return r <= Memory }
+
+// NodeUse returns how much of the resource a heartbeat's node uses, and whether that is known.
+// For [ByLevel] that is its capacity less what is free.
+func (r Resource) NodeUse(heartbeat *Values) (float64, bool) {
+	d := &resources[r]
+	if d.Metering == ByRate {
+		return heartbeat.Get(d.Use)
+	}
+	capacity, hasCapacity := heartbeat.Get(d.Capacity)
+	free, hasFree := heartbeat.Get(d.Free)
+	if !hasCapacity || !hasFree {
+		return 0, false
+	}
+	return max(0, capacity-free), true
+}
