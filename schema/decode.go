@@ -25,8 +25,9 @@ const (
 type Decoder struct {
 	in    cursor
 	codec *msgpack.Decoder
-	// next has, by a row's place, the row that last came after it. Publishers keep to one order, so that is a good guess.
-	next [256]*Definition
+	// next has the row that last came first, and then, by each row's index, the row that last
+	// came after it. Publishers keep to one order, so that is a good guess.
+	next [1 + numAttributes + NumFields]*Definition
 }
 
 // Unmarshal returns the message in a payload.
@@ -98,10 +99,10 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 		return err
 	}
 	m.Values = Values{}
-	var seen uint64 // a bit for each attribute
-	var place uint8
+	var seen [numAttributes]bool
+	guess := &d.next[0]
 	for range keys {
-		row, name, err := d.key(place)
+		row, name, err := d.key(guess)
 		if err != nil {
 			return fmt.Errorf("a key: %w", err)
 		}
@@ -109,7 +110,10 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 			err = d.skip(maxDepth)
 		} else {
 			err = d.value(row, m)
-			seen, place = seen|row.bit, row.place
+			guess = &d.next[1+row.index]
+			if row.index < numAttributes {
+				seen[row.index] = true
+			}
 		}
 		if err != nil {
 			return fmt.Errorf("the value of %.40q: %w", name, err)
@@ -118,23 +122,23 @@ func (d *Decoder) fields(payload []byte, m *Message) error {
 	if d.in.Len() > 0 {
 		return fmt.Errorf("%d bytes follow the map", d.in.Len())
 	}
-	for _, row := range attributes {
-		if seen&row.bit == 0 {
+	for i, row := range attributes {
+		if !seen[i] {
 			row.clearIn(m)
 		}
 	}
 	return nil
 }
 
-// key reads the key that follows a row. It returns no row for a name that is not in the table.
-func (d *Decoder) key(after uint8) (row *Definition, name []byte, err error) {
-	if row = d.next[after]; row != nil && bytes.HasPrefix(d.in.rest(), row.key) {
-		return row, d.in.take(len(row.key))[1:], nil
+// key reads a key, and corrects the guess at it. It returns no row for a name that is not in the table.
+func (d *Decoder) key(guess **Definition) (*Definition, []byte, error) {
+	if row := *guess; row != nil && bytes.HasPrefix(d.in.rest(), row.key) {
+		key := d.in.take(len(row.key))
+		return row, key[len(key)-len(row.Name):], nil
 	}
-	name, err = d.bytes()
-	row = byName[string(name)]
-	d.next[after] = row
-	return row, name, err
+	name, err := d.bytes()
+	*guess = byName[string(name)]
+	return *guess, name, err
 }
 
 func (d *Definition) clearIn(m *Message) {

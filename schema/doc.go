@@ -4,4 +4,4 @@
 // It imports nothing else of usagebus, and no NATS client.
 package schema
 
-//go:generate go test -run TestReferencePageIsCurrent -update
+//go:generate go test -run Current -update

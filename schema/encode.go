@@ -43,8 +43,9 @@ func (e *Encoder) Append(dst []byte, m *Message) []byte {
 		e.attribute(d, m)
 	}
 	for field, value := range m.Values.All() {
-		d := measures[field]
-		if e.key(d); d.Kind == Real {
+		d := field.row()
+		e.key(d)
+		if d.Kind == Real {
 			_ = e.codec.EncodeFloat64(value)
 		} else {
 			_ = e.codec.EncodeUint(uint64(value))

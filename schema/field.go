@@ -1,104 +1,18 @@
 package schema
 
 import (
+	"fmt"
 	"iter"
-	"slices"
 )
 
-// Kind says how a field is typed on the wire and how it behaves over time.
-type Kind uint8
+// Field is a measure: a field whose value is a number in [Values]. The constants
+// run from 1 to [NumFields]. Any other Field, such as the zero one, is no field:
+// it is absent from all Values, and its Definition is empty.
+//
+// A field's number changes when the table grows, so store its name.
+type Field uint16
 
-// The kinds. Counter, Gauge and Real are the measures, which live in [Values].
-const (
-	Counter Kind = iota // an integer that only rises within a series
-	Gauge               // an integer that moves both ways
-	Real                // a float that moves both ways
-	Integer             // an integer that identifies or orders, and measures nothing
-	Text
-	Flag
-	TextMap
-)
-
-// Scope is a set of message types.
-type Scope uint8
-
-// The scopes. An event carries its container's fields as well as its own.
-const (
-	InNode Scope = 1 << iota
-	InContainer
-	InEvent
-	InShare
-
-	inWorkload  = InContainer | InEvent
-	inPublished = InNode | inWorkload
-)
-
-// Definition is one row of the table of fields.
-type Definition struct {
-	Name string
-	Kind Kind
-	Unit string
-	In   Scope
-	Help string
-	// Prometheus has a measure's names on /metrics, where microseconds are seconds.
-	// Less any usagebus_, a name starts with whose it is: container_, node_, machine_ or tenant_.
-	Prometheus []string
-
-	key     []byte // Name, as msgpack
-	place   uint8  // among all rows, from 1
-	field   Field  // for a measure
-	bit     uint64 // for an attribute: its place in a set of them
-	text    func(*Message) *string
-	integer func(*Message) *int64
-	flag    func(*Message) *bool
-}
-
-// Field is a measure: a field whose value is a number in [Values].
-type Field uint8
-
-// maxFields is the room in [Values]. Raise it when the table outgrows it.
-const maxFields = 64
-
-var (
-	measures []*Definition
-	byName   = map[string]*Definition{}
-)
-
-func register(d Definition) *Definition {
-	d.key = encodeKey(d.Name)
-	if d.Kind > Real {
-		d.bit = 1 << (len(byName) - len(measures))
-	}
-	byName[d.Name] = &d
-	d.place = uint8(len(byName))
-	return &d
-}
-
-func measure(name string, kind Kind, unit string, in Scope, help string, prometheus ...string) Field {
-	field := Field(len(measures))
-	if field == maxFields {
-		panic("schema: raise maxFields")
-	}
-	measures = append(measures, register(Definition{Name: name, Kind: kind, Unit: unit, In: in, Help: help, Prometheus: prometheus, field: field}))
-	return field
-}
-
-func text(name string, in Scope, at func(*Message) *string, help string) *Definition {
-	return register(Definition{Name: name, Kind: Text, In: in, Help: help, text: at})
-}
-
-func integer(name, unit string, in Scope, at func(*Message) *int64, help string) *Definition {
-	return register(Definition{Name: name, Kind: Integer, Unit: unit, In: in, Help: help, integer: at})
-}
-
-func boolean(name string, in Scope, at func(*Message) *bool, help string) *Definition {
-	return register(Definition{Name: name, Kind: Flag, In: in, Help: help, flag: at})
-}
-
-// Definitions returns every row of the table, in wire order.
-func Definitions() []*Definition { return slices.Concat(attributes, measures) }
-
-// Fields yields the measures that occur in any of the scope's messages.
+// Fields yields the measures that occur in any of the scope's messages, in the table's order.
 func Fields(in Scope) iter.Seq[Field] {
 	return func(yield func(Field) bool) {
 		for _, d := range measures {
@@ -109,22 +23,56 @@ func Fields(in Scope) iter.Seq[Field] {
 	}
 }
 
+// FieldsWhere returns those of the scope's measures whose rows pass a test.
+func FieldsWhere(in Scope, passes func(Definition) bool) []Field {
+	var fields []Field
+	for f := range Fields(in) {
+		if passes(f.Definition()) {
+			fields = append(fields, f)
+		}
+	}
+	return fields
+}
+
+// Counters returns the scope's counters. There are at most [NumCounters].
+func Counters(in Scope) []Field {
+	return FieldsWhere(in, func(d Definition) bool { return d.Kind == Counter })
+}
+
 // FieldNamed finds a measure by its name on the wire.
 func FieldNamed(name string) (Field, bool) {
 	d := byName[name]
-	if d == nil || d.Kind > Real {
+	if d == nil {
 		return 0, false
 	}
-	return d.field, true
+	return d.field, d.field != 0
 }
 
-// Definition returns the field's row in the table.
-func (f Field) Definition() *Definition { return measures[f] }
+// index is the field's place among the measures. For the zero Field it wraps, and is out of range too.
+func (f Field) index() uint { return uint(f) - 1 }
+
+var noRow Definition
+
+func (f Field) row() *Definition {
+	if f.index() >= uint(len(measures)) {
+		return &noRow
+	}
+	return measures[f.index()]
+}
+
+// IsValid reports whether the field is in the table.
+func (f Field) IsValid() bool { return f.row() != &noRow }
+
+// Definition returns a copy of the field's row in the table.
+func (f Field) Definition() Definition { return *f.row() }
 
 // IsCounter reports whether the field only rises within a series.
-func (f Field) IsCounter() bool { return measures[f].Kind == Counter }
+func (f Field) IsCounter() bool { return f.row().Kind == Counter }
 
-func (f Field) String() string { return measures[f].Name }
-
-// TextOf returns a message's value for a row of kind [Text].
-func (d *Definition) TextOf(m *Message) string { return *d.text(m) }
+// String returns the field's name on the wire.
+func (f Field) String() string {
+	if !f.IsValid() {
+		return fmt.Sprintf("Field(%d)", uint16(f))
+	}
+	return f.row().Name
+}

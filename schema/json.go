@@ -29,7 +29,7 @@ func (m *Message) AppendJSON(dst []byte) []byte {
 	}
 	for field, value := range m.Values.All() {
 		dst = appendJSONKey(dst, field.String())
-		if measures[field].Kind == Real {
+		if field.row().Kind == Real {
 			dst = strconv.AppendFloat(dst, value, 'f', -1, 64)
 		} else {
 			dst = strconv.AppendUint(dst, uint64(value), 10)

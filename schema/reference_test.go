@@ -8,19 +8,24 @@ import (
 	"testing"
 )
 
-var update = flag.Bool("update", false, "rewrite the generated parts of docs/reference/messages.md")
+var update = flag.Bool("update", false, "rewrite what is generated from the table")
 
 func TestReferencePageIsCurrent(t *testing.T) {
 	const path = "../docs/reference/messages.md"
 	page := readFile(t, path)
 	want := withSection(t, page, "fields", fieldTables())
 	want = withSection(t, want, "subscriber", "```python\n"+readFile(t, "../docs/subscriber.py")+"```\n")
+	checkCurrent(t, path, want)
+}
+
+// checkCurrent compares a generated file with what it should hold, or writes it under -update.
+func checkCurrent(t *testing.T, path, want string) {
 	if *update {
 		if err := os.WriteFile(path, []byte(want), 0o644); err != nil {
 			t.Fatal(err)
 		}
-	} else if page != want {
-		t.Error("docs/reference/messages.md is stale: run go generate ./schema")
+	} else if readFile(t, path) != want {
+		t.Errorf("%s is stale: run go generate ./schema", path)
 	}
 }
 
@@ -67,8 +72,8 @@ func fieldTables() string {
 }
 
 func TestEveryFieldIsDocumentedUnderItsOwnName(t *testing.T) {
-	if len(byName) != len(Definitions()) || len(attributes) > 64 {
-		t.Errorf("%d names for %d rows, %d of them attributes", len(byName), len(Definitions()), len(attributes))
+	if len(byName) != len(Definitions()) {
+		t.Errorf("%d names for %d rows", len(byName), len(Definitions()))
 	}
 	tables := fieldTables()
 	for _, d := range Definitions() {

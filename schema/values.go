@@ -14,15 +14,29 @@ const integerBound = 1 << 53
 // zero value all are absent. Values can be copied and compared.
 type Values struct {
 	// A slot is 0 when absent, and otherwise one more than the float's bits.
-	slots [maxFields]uint64
+	slots [NumFields]uint64
+}
+
+func (v *Values) slot(f Field) uint64 {
+	if f.index() >= NumFields {
+		return 0
+	}
+	return v.slots[f.index()]
+}
+
+func (v *Values) setSlot(f Field, slot uint64) {
+	if f.index() < NumFields {
+		v.slots[f.index()] = slot
+	}
 }
 
 // Get returns a field's value, and whether it is present.
 func (v *Values) Get(f Field) (float64, bool) {
-	if v.slots[f] == 0 {
+	slot := v.slot(f)
+	if slot == 0 {
 		return 0, false
 	}
-	return math.Float64frombits(v.slots[f] - 1), true
+	return math.Float64frombits(slot - 1), true
 }
 
 // OrZero returns a field's value, or 0 when it is absent.
@@ -32,18 +46,18 @@ func (v *Values) OrZero(f Field) float64 {
 }
 
 // Has reports whether a field is present.
-func (v *Values) Has(f Field) bool { return v.slots[f] != 0 }
+func (v *Values) Has(f Field) bool { return v.slot(f) != 0 }
 
 // Set stores a value. One that the wire cannot carry (negative, NaN, or 2^53
 // and up) leaves the field absent, except that a counter wraps.
 func (v *Values) Set(f Field, value float64) {
 	switch {
 	case value >= 0 && value < integerBound:
-		v.slots[f] = math.Float64bits(math.Abs(value)) + 1
+		v.setSlot(f, math.Float64bits(math.Abs(value))+1)
 	case value >= integerBound && f.IsCounter():
 		v.Set(f, math.Mod(value, integerBound))
 	default:
-		v.slots[f] = 0
+		v.Clear(f)
 	}
 }
 
@@ -51,16 +65,16 @@ func (v *Values) Set(f Field, value float64) {
 func (v *Values) Add(f Field, amount float64) { v.Set(f, v.OrZero(f)+amount) }
 
 // Clear makes a field absent.
-func (v *Values) Clear(f Field) { v.slots[f] = 0 }
+func (v *Values) Clear(f Field) { v.setSlot(f, 0) }
 
 // Copy gives a field the value, or the absence, that it has in from.
-func (v *Values) Copy(f Field, from *Values) { v.slots[f] = from.slots[f] }
+func (v *Values) Copy(f Field, from *Values) { v.setSlot(f, from.slot(f)) }
 
 // All yields the fields that are present, in the table's order.
 func (v *Values) All() iter.Seq2[Field, float64] {
 	return func(yield func(Field, float64) bool) {
-		for f, slot := range &v.slots {
-			if slot != 0 && !yield(Field(f), math.Float64frombits(slot-1)) {
+		for i, slot := range &v.slots {
+			if slot != 0 && !yield(Field(i+1), math.Float64frombits(slot-1)) {
 				return
 			}
 		}

@@ -2,21 +2,17 @@ package cgroup
 
 import (
 	"maps"
-	"slices"
 
 	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
 var (
-	counters = slices.DeleteFunc(slices.Collect(schema.Fields(schema.InContainer)), func(f schema.Field) bool { return !f.IsCounter() })
+	counters = schema.Counters(schema.InContainer)
 
-	// These can be split between an outer workload and its inners. The other
-	// fields (peak, pressure, throttling, limits) stay as read.
-	splitCounters = []schema.Field{
-		schema.CPUUsageUS, schema.CPUUserUS, schema.CPUSystemUS, schema.OOMKills,
-		schema.IOReadBytes, schema.IOWriteBytes, schema.IOReadOps, schema.IOWriteOps,
-	}
+	// These are what an inner workload takes out of its outer. Its other fields stay as they were read.
+	takenCounters = schema.FieldsWhere(schema.InContainer, func(d schema.Definition) bool { return d.Nested == schema.TakenOut && d.Kind == schema.Counter })
+	takenGauges   = schema.FieldsWhere(schema.InContainer, func(d schema.Definition) bool { return d.Nested == schema.TakenOut && d.Kind != schema.Counter })
 )
 
 // joinUS is how long before the last tick of a run a workload may have started, for
@@ -107,14 +103,14 @@ func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (hasMo
 			previousUS = a.SettledUS - joinUS
 		}
 		if previousUS > 0 && sample.StartUptimeUS <= previousUS {
-			for _, f := range splitCounters {
+			for _, f := range takenCounters {
 				a.Added.Add(f, sample.Values.OrZero(f))
 			}
 		}
 	}
 	entry.seenUS = nowUS
 	before := entry.Counters
-	for _, f := range splitCounters {
+	for _, f := range takenCounters {
 		if sample.Values.Has(f) {
 			entry.Counters.Copy(f, &sample.Values)
 		}
@@ -150,7 +146,7 @@ func (b *books) settle(v *schema.Values, nowUS int64) {
 			a.depart(entry)
 			return true
 		}
-		for _, f := range splitCounters {
+		for _, f := range takenCounters {
 			taken.Add(f, entry.Counters.OrZero(f))
 		}
 		return false
@@ -162,4 +158,13 @@ func (b *books) settle(v *schema.Values, nowUS int64) {
 		}
 	}
 	a.SettledUS = nowUS
+}
+
+// subtractGauges takes a present inner's memory, tasks and allocation out of its outer's.
+func subtractGauges(outer, inner *schema.Values) {
+	for _, f := range takenGauges {
+		if value, known := outer.Get(f); known {
+			outer.Set(f, max(0, value-inner.OrZero(f)))
+		}
+	}
 }

@@ -75,7 +75,7 @@ func tableFamilies() (all []family) {
 		if row.Unit == "µs" {
 			perUnit = 1e6
 		}
-		for _, selector := range row.Prometheus {
+		for selector := range strings.FieldsSeq(row.Prometheus) {
 			name, constant, labelled := strings.Cut(strings.TrimSuffix(selector, "}"), "{")
 			f := gauge(name, row.Help, func(s *series) (float64, bool) {
 				value, present := s.values.Get(field)

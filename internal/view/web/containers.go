@@ -136,7 +136,7 @@ func showContainer(view *fleet.View, q query) (v containerView, err error) {
 	v.Facts = slices.DeleteFunc(v.Facts, func(f fact) bool { return f.Value == "" })
 	for field, value := range s.Values.All() {
 		row := field.Definition()
-		v.Measures = append(v.Measures, measure{row.Name, value, row.Unit, row.Help})
+		v.Measures = append(v.Measures, measure{row.Name, value, string(row.Unit), row.Help})
 	}
 	return v, err
 }

@@ -1,0 +1,134 @@
+// Code generated from table.go by go generate. DO NOT EDIT.
+
+package schema
+
+// The measures.
+const (
+	_ Field = iota
+	// Containers is containers. Container samples in this tick.
+	Containers
+	// CPUCount is cpu_count. Logical CPUs that are online.
+	CPUCount
+	// CPUPhysicalCores is cpu_physical_cores. Distinct (package, core) pairs.
+	CPUPhysicalCores
+	// CPUHz is cpu_hz. Clock speed.
+	CPUHz
+	// CPUUsageUS is cpu_usage_us. CPU time used; for a node, busy time of all CPUs since boot.
+	CPUUsageUS
+	// CPUUserUS is cpu_user_us. CPU time in user mode.
+	CPUUserUS
+	// CPUSystemUS is cpu_system_us. CPU time in the kernel.
+	CPUSystemUS
+	// CPUIOWaitUS is cpu_iowait_us. Idle time with I/O outstanding.
+	CPUIOWaitUS
+	// CPUStealUS is cpu_steal_us. Time that the hypervisor gave to others.
+	CPUStealUS
+	// CPUCores is cpu_cores. Cores in use since the last tick, absent in a run's first; in a share, the tenant's cores on its basis.
+	CPUCores
+	// CPUPercent is cpu_percent. `cpu_cores` in percent of one core.
+	CPUPercent
+	// CPUNodePercent is cpu_node_percent. `cpu_cores` in percent of the node's `cpu_count`.
+	CPUNodePercent
+	// CPUMilliVcores is cpu_milli_vcores. YARN's measure, if the publisher has `--vcores`: the part of the node in use, times its vcores, times 1000.
+	CPUMilliVcores
+	// CPUThrottledUS is cpu_throttled_us. Time held back by the CPU quota.
+	CPUThrottledUS
+	// CPUPeriods is cpu_periods. Quota periods in which the workload ran.
+	CPUPeriods
+	// CPUThrottledPeriods is cpu_throttled_periods. Quota periods in which it was held back.
+	CPUThrottledPeriods
+	// CPULimitCores is cpu_limit_cores. The tightest CPU limit in force, ancestors and cpusets included.
+	CPULimitCores
+	// CPUAllocCores is cpu_alloc_cores. The CPU limit set on the workload itself; can be summed. It is 0 in a user's workload that its outer's allocation covers.
+	CPUAllocCores
+	// CPUWeight is cpu_weight. The kernel's raw weight: `cpu.weight` on cgroup v2, `cpu.shares` on v1.
+	CPUWeight
+	// Pids is pids. Tasks, threads included.
+	Pids
+	// Load1 is load1. Load average over one minute.
+	Load1
+	// MemTotalBytes is mem_total_bytes. Usable memory.
+	MemTotalBytes
+	// MemAvailableBytes is mem_available_bytes. Memory to be had without swapping, ZFS's cache above its minimum included.
+	MemAvailableBytes
+	// SwapTotalBytes is swap_total_bytes. Swap space.
+	SwapTotalBytes
+	// SwapFreeBytes is swap_free_bytes. Unused swap space.
+	SwapFreeBytes
+	// MemUsageBytes is mem_usage_bytes. All memory charged, page cache included; from procfs, resident memory.
+	MemUsageBytes
+	// MemWorkingSetBytes is mem_working_set_bytes. Usage less inactive file pages, as `kubectl top` has it.
+	MemWorkingSetBytes
+	// MemAnonBytes is mem_anon_bytes. Anonymous memory.
+	MemAnonBytes
+	// MemFileBytes is mem_file_bytes. Page cache, tmpfs included.
+	MemFileBytes
+	// MemSwapBytes is mem_swap_bytes. Swap alone.
+	MemSwapBytes
+	// MemPeakBytes is mem_peak_bytes. The highest usage so far.
+	MemPeakBytes
+	// MemLimitBytes is mem_limit_bytes. The tightest memory limit in force, ancestors included.
+	MemLimitBytes
+	// MemLimitRatio is mem_limit_ratio. How near an OOM kill is: the highest ratio of working set, less reclaimable slab, to limit, over the workload and its ancestors.
+	MemLimitRatio
+	// MemAllocBytes is mem_alloc_bytes. The memory limit set on the workload itself; can be summed. It is 0 in a user's workload that its outer's allocation covers.
+	MemAllocBytes
+	// MemVirtualBytes is mem_virtual_bytes. From procfs: virtual memory.
+	MemVirtualBytes
+	// MemAgedBytes is mem_aged_bytes. From procfs: resident memory of the processes seen in at least two ticks.
+	MemAgedBytes
+	// OOMKills is oom_kills. Processes killed for lack of memory.
+	OOMKills
+	// IOReadBytes is io_read_bytes. Read from block devices; stacked devices count once.
+	IOReadBytes
+	// IOWriteBytes is io_write_bytes. Written to block devices.
+	IOWriteBytes
+	// IOReadOps is io_read_ops. Read requests to block devices.
+	IOReadOps
+	// IOWriteOps is io_write_ops. Write requests to block devices.
+	IOWriteOps
+	// NetRxBytes is net_rx_bytes. Received; a network namespace counts once, on its oldest container.
+	NetRxBytes
+	// NetRxPackets is net_rx_packets. Packets received.
+	NetRxPackets
+	// NetRxDrops is net_rx_drops. Packets dropped on receipt.
+	NetRxDrops
+	// NetTxBytes is net_tx_bytes. Sent.
+	NetTxBytes
+	// NetTxPackets is net_tx_packets. Packets sent.
+	NetTxPackets
+	// NetTxDrops is net_tx_drops. Packets dropped on sending.
+	NetTxDrops
+	// CPUPressureSomeUS is cpu_pressure_some_us. Time in which some task waited for a CPU.
+	CPUPressureSomeUS
+	// CPUPressureFullUS is cpu_pressure_full_us. Time in which all tasks waited for a CPU.
+	CPUPressureFullUS
+	// MemPressureSomeUS is mem_pressure_some_us. Time in which some task waited for memory.
+	MemPressureSomeUS
+	// MemPressureFullUS is mem_pressure_full_us. Time in which all tasks waited for memory.
+	MemPressureFullUS
+	// IOPressureSomeUS is io_pressure_some_us. Time in which some task waited for I/O.
+	IOPressureSomeUS
+	// IOPressureFullUS is io_pressure_full_us. Time in which all tasks waited for I/O.
+	IOPressureFullUS
+	// Weight is weight. The tenant's weight.
+	Weight
+	// MemBytes is mem_bytes. The tenant's memory on its basis.
+	MemBytes
+	// CPUShare is cpu_share. `cpu_cores` over the live nodes' `cpu_count`.
+	CPUShare
+	// MemShare is mem_share. `mem_bytes` over the live nodes' `mem_total_bytes`.
+	MemShare
+	// MaxShare is max_share. The dominant share: the larger of the two.
+	MaxShare
+)
+
+// The sizes of the table, for arrays.
+const (
+	// NumFields is the number of measures, and the highest [Field].
+	NumFields = 58
+	// NumCounters is the number of measures that are counters.
+	NumCounters = 25
+
+	numAttributes = 32
+)
