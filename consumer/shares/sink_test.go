@@ -67,7 +67,9 @@ func TestTableOfAThousandTenantsFitsAScreen(t *testing.T) {
 	for i := range 1000 {
 		names = append(names, fmt.Sprint(strings.Repeat("x", 100), i))
 	}
-	lines := strings.Split(format(t, shares.Table, report(append(names, schema.Unattributed)...)), "\n")
+	r := report(append(names, schema.Unattributed)...)
+	r.Capacity = schema.PerResource{1000, 1000 << 30}
+	lines := strings.Split(format(t, shares.Table, r), "\n")
 	if len(lines) > 24 || !strings.Contains(lines[2], "x999 ") || !strings.HasPrefix(lines[17], "(985 more)") ||
 		!strings.Contains(lines[17], " 985.000 ") || !strings.HasPrefix(lines[18], schema.Unattributed) || len(lines[1]) > 80 {
 		t.Error(strings.Join(lines, "\n"))

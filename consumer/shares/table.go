@@ -1,68 +1,82 @@
 package shares
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"time"
-	"unicode/utf8"
 
-	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
-	"github.com/usagebus/usagebus/schema"
+	"github.com/usagebus/usagebus/internal/text/table"
 )
 
 const (
-	tableTenants   = 15 // with the rest of a table, they fit 24 lines
+	tableTenants   = 15 // With the rest of a table, they fit 24 lines.
 	tableNameWidth = 28
 )
 
-// appendTable writes the tenants that are furthest ahead of their fair share
-// first, and adds up those that would not fit a screen.
-func appendTable(dst []byte, r *Report) []byte {
+// tableRow is a line of the table. Only a single tenant has a weight to show.
+type tableRow struct {
+	*Row
+	isTenant bool
+}
+
+// appendTable writes a report for a person, with the given columns between each name and weight.
+func appendTable(dst []byte, r *Report, figures []table.Column[tableRow]) []byte {
 	dst = r.Time.AppendFormat(dst, time.TimeOnly)
 	if r.Nodes == 0 {
 		return append(dst, "  no node is publishing\n\n"...)
 	}
-	tenants := r.Tenants()
-	dst = fmt.Appendf(dst, "  tick %d  %s of %s: %g CPUs, %s  %s\n", r.Tick, r.Basis,
-		english.Plural(r.Nodes, "node", ""), r.Capacity[schema.CPU], humanize.IBytes(uint64(r.Capacity[schema.Memory])), english.Plural(len(tenants), "tenant", ""))
+	dst = fmt.Appendf(dst, "  tick %d  %s of %s: %s  %s\n", r.Tick, r.Basis,
+		english.Plural(r.Nodes, "node", ""), r.capacityText(), english.Plural(len(r.Tenants()), "tenant", ""))
 
+	columns := []table.Column[tableRow]{{Title: "TENANT", MinWidth: tableNameWidth, Text: shortName}}
+	columns = append(columns, figures...)
+	columns = append(columns, table.Column[tableRow]{Title: "WEIGHT", Figure: appendWeight})
+	out := bytes.NewBuffer(dst)
+	_ = table.Table[tableRow]{Columns: columns, Gap: 1}.Write(out, tableRows(r)) // A buffer has no errors.
+	return append(out.Bytes(), '\n')
+}
+
+// tableRows puts first the tenants that are furthest ahead of their fair
+// share, and adds up those that would not fit a screen.
+func tableRows(r *Report) []tableRow {
+	tenants := r.Tenants()
 	hidden := 0
 	if len(tenants) > tableTenants+1 {
 		hidden = len(tenants) - tableTenants
 	}
-	rows := slices.Clone(tenants[hidden:])
-	slices.Reverse(rows)
+	var rows []tableRow
+	for _, tenant := range slices.Backward(tenants[hidden:]) {
+		rows = append(rows, tableRow{Row: &tenant, isTenant: true})
+	}
 	if hidden > 0 {
-		others := Row{Name: fmt.Sprintf("(%d more)", hidden)}
-		for _, row := range tenants[:hidden] {
-			others.Amount[schema.CPU] += row.Amount[schema.CPU]
-			others.Amount[schema.Memory] += row.Amount[schema.Memory]
-		}
-		others.divide(r)
-		rows = append(rows, others)
+		others := r.sum(tenants[:hidden])
+		others.Name = fmt.Sprintf("(%d more)", hidden)
+		rows = append(rows, tableRow{Row: &others})
 	}
-	rows = append(rows, r.Rows[len(tenants):]...)
-
-	dst = fmt.Appendf(dst, "%-*s %8s %9s %7s %7s %8s %6s\n", tableNameWidth, "TENANT", "CORES", "MEMORY", "CPU%", "MEM%", "DOMINANT", "WEIGHT")
-	for i, row := range rows {
-		dst = fmt.Appendf(dst, "%-*s %8.3f %9s %6.1f%% %6.1f%% %7.1f%%", tableNameWidth, shorten(plain.Terminal(row.Name)),
-			row.Amount[schema.CPU], humanize.IBytes(uint64(row.Amount[schema.Memory])), 100*row.Share[schema.CPU], 100*row.Share[schema.Memory], 100*row.MaxShare())
-		if i < len(tenants)-hidden {
-			dst = fmt.Appendf(dst, " %6.4g", row.Weight)
-		}
-		dst = append(dst, '\n')
+	for _, rest := range r.Rows[len(tenants):] {
+		rows = append(rows, tableRow{Row: &rest})
 	}
-	return append(dst, '\n')
+	return rows
 }
 
-// shorten cuts the middle, since generated names differ at the end.
-func shorten(name string) string {
-	if utf8.RuneCountInString(name) <= tableNameWidth {
-		return name
+func appendWeight(dst []byte, row tableRow) []byte {
+	if !row.isTenant {
+		return dst
 	}
-	runes, half := []rune(name), tableNameWidth/2
-	return string(runes[:half-1]) + "…" + string(runes[len(runes)-half:])
+	return fmt.Appendf(dst, "%.4g", row.Weight)
+}
+
+// shortName cuts the middle out of a long name, since generated names differ at the end.
+func shortName(row tableRow) string {
+	name := plain.Terminal(row.Name)
+	runes := []rune(name)
+	// Wide characters take two cells, so fewer of them may stay.
+	for keep := min(tableNameWidth, len(runes)) / 2; table.Width(name) > tableNameWidth; keep-- {
+		name = string(runes[:keep-1]) + "…" + string(runes[len(runes)-keep:])
+	}
+	return name
 }

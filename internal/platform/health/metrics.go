@@ -1,31 +1,34 @@
 package health
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/prometheus/procfs"
+
+	"github.com/usagebus/usagebus/internal/text/promtext"
 )
 
-// Label tells apart metrics of one name. Its value is ours, and printable.
+// Label tells apart metrics of one name.
 type Label struct{ Name, Value string }
 
 type metric struct {
-	name, kind, help string
-	labels           []Label
-	read             func() float64
+	name   string
+	kind   promtext.Kind
+	help   string
+	labels []Label
+	read   func() float64
 }
 
 // Counter adds the metric usagebus_<name>. read is called from other goroutines.
 func (m *Monitor) Counter(name, help string, read func() float64, labels ...Label) {
-	m.add(metric{"usagebus_" + name, "counter", help, labels, read})
+	m.add(metric{"usagebus_" + name, promtext.Counter, help, labels, read})
 }
 
 // Gauge is Counter for a figure that can fall.
 func (m *Monitor) Gauge(name, help string, read func() float64, labels ...Label) {
-	m.add(metric{"usagebus_" + name, "gauge", help, labels, read})
+	m.add(metric{"usagebus_" + name, promtext.Gauge, help, labels, read})
 }
 
 func (m *Monitor) add(added metric) {
@@ -36,29 +39,26 @@ func (m *Monitor) add(added metric) {
 	}
 }
 
-// serveMetrics formats the text itself, as client_golang's protobuf would add a sixth to every daemon's memory.
 func (m *Monitor) serveMetrics(w http.ResponseWriter, _ *http.Request) {
 	m.mu.Lock()
 	metrics := slices.Concat(processMetrics(), m.metrics)
 	m.mu.Unlock()
 	slices.SortStableFunc(metrics, func(a, b metric) int { return strings.Compare(a.name, b.name) })
-	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	for i, metric := range metrics {
-		if i == 0 || metrics[i-1].name != metric.name {
-			_, _ = fmt.Fprintf(w, "# HELP %s %s\n# TYPE %[1]s %[3]s\n", metric.name, metric.help, metric.kind)
-		}
-		series, pairs := metric.name, []string(nil)
+	w.Header().Set("Content-Type", promtext.ContentType)
+	var page promtext.Writer
+	page.Reset(w)
+	for _, metric := range metrics {
+		var labels promtext.Labels
 		for _, label := range metric.labels {
-			pairs = append(pairs, fmt.Sprintf("%s=%q", label.Name, label.Value))
+			labels = labels.With(label.Name, label.Value)
 		}
-		if pairs != nil {
-			series += "{" + strings.Join(pairs, ",") + "}"
-		}
-		_, _ = fmt.Fprintln(w, series, metric.read())
+		page.Begin(promtext.Family{Name: metric.name, Kind: metric.kind, Help: metric.help})
+		page.Sample(labels, metric.read())
 	}
+	_ = page.Flush() // It fails only when the client has left.
 }
 
-// processMetrics has none where there is no /proc.
+// processMetrics returns none where there is no /proc.
 func processMetrics() []metric {
 	self, err := procfs.Self()
 	if err != nil {
@@ -67,8 +67,8 @@ func processMetrics() []metric {
 	stat, _ := self.Stat()
 	files, _ := self.FileDescriptorsLen()
 	return []metric{
-		{"process_cpu_seconds_total", "counter", "CPU time used.", nil, stat.CPUTime},
-		{"process_resident_memory_bytes", "gauge", "Resident memory.", nil, func() float64 { return float64(stat.ResidentMemory()) }},
-		{"process_open_fds", "gauge", "Open descriptors.", nil, func() float64 { return float64(files) }},
+		{"process_cpu_seconds_total", promtext.Counter, "CPU time used.", nil, stat.CPUTime},
+		{"process_resident_memory_bytes", promtext.Gauge, "Resident memory.", nil, func() float64 { return float64(stat.ResidentMemory()) }},
+		{"process_open_fds", promtext.Gauge, "Open descriptors.", nil, func() float64 { return float64(files) }},
 	}
 }

@@ -50,7 +50,7 @@ type sheet[R any] struct {
 }
 
 func (s sheet[R]) write(w io.Writer, format Format) error {
-	out := bufio.NewWriterSize(w, 64<<10) // it keeps its first error for Flush
+	out := bufio.NewWriterSize(w, 64<<10) // It keeps its first error for Flush, so the formats check none.
 	switch format {
 	case Table:
 		s.writeTable(out)
@@ -76,7 +76,8 @@ func appendExact(dst []byte, value float64) []byte {
 }
 
 func (s sheet[R]) writeCSV(out *bufio.Writer) {
-	writer, cells := csv.NewWriter(out), make([]string, len(s.columns))
+	writer := csv.NewWriter(out)
+	cells := make([]string, len(s.columns))
 	for i, c := range s.columns {
 		cells[i] = c.name
 	}
@@ -84,7 +85,8 @@ func (s sheet[R]) writeCSV(out *bufio.Writer) {
 	var digits []byte
 	for _, row := range s.rows {
 		for i, c := range s.columns {
-			if cells[i] = ""; c.text != nil {
+			cells[i] = ""
+			if c.text != nil {
 				cells[i] = plain.Cell(c.text(row))
 			} else if value, known := c.number(row); known {
 				digits = appendExact(digits[:0], value)
@@ -100,12 +102,15 @@ func (s sheet[R]) writeJSON(out *bufio.Writer) {
 	_ = out.WriteByte('[')
 	var line []byte
 	for n, row := range s.rows {
-		if line = line[:0]; n > 0 {
+		line = line[:0]
+		if n > 0 {
 			line = append(line, ',')
 		}
 		line = append(line, "\n{"...)
 		for _, c := range s.columns {
-			line = append(append(append(line, '"'), c.name...), `":`...)
+			line = append(line, '"')
+			line = append(line, c.name...)
+			line = append(line, `":`...)
 			if c.text != nil {
 				line = schema.AppendJSONString(line, c.text(row))
 			} else if value, known := c.number(row); known {
