@@ -6,7 +6,7 @@ export LAB_BIN := $(CURDIR)/bin
 # The packages whose tests depend on the kernel's cgroup version.
 V2_PACKAGES := internal/test/lab publisher publisher/cgroup internal/test/e2e
 
-.PHONY: chaos run build test test-v2 test-upgrade lint bench dist image image-files test-dist clean
+.PHONY: chaos run build test test-v2 test-upgrade lint lint-go lint-js lint-shell lint-python bench dist image image-files test-dist clean
 
 run: build
 	@exec bin/usagebus up $(ARGS)
@@ -45,9 +45,34 @@ FAULTS ?= 200
 chaos: build
 	go test -count=1 -v -timeout=0 -run='TestChaos/$(ON)' ./internal/test/chaos -seed=$(SEED) -faults=$(FAULTS)
 
-lint: bin/golangci-lint
-	go vet ./...
-	bin/golangci-lint run --build-tags dist
+lint: lint-go lint-js lint-shell lint-python
+
+# The linters search the tree for their files, so that a new one cannot be missed.
+FIND_SOURCES := find . \( -name .git -o -name node_modules -o -path ./bin -o -path ./dist \) -prune -o -type f
+
+# The module in .tools only pins the linter, and has no code.
+GO_MODULES = $(filter-out ./.tools/,$(dir $(shell $(FIND_SOURCES) -name go.mod -print)))
+lint-go: bin/golangci-lint
+	set -e; for module in $(GO_MODULES); do \
+		(cd $$module; go vet -tags dist ./...; '$(CURDIR)/bin/golangci-lint' run --build-tags dist); \
+	done
+
+lint-js: .tools/js/node_modules/.package-lock.json
+	.tools/js/node_modules/.bin/eslint --config .tools/js/eslint.config.js --max-warnings 0 .
+	.tools/js/node_modules/.bin/tsc --project .tools/js
+
+.tools/js/node_modules/.package-lock.json: .tools/js/package.json .tools/js/package-lock.json
+	cd .tools/js && npm ci
+
+# $(call scripts,SUFFIX,INTERPRETER) lists the files whose name or first line matches.
+scripts = $(FIND_SOURCES) -exec awk 'FILENAME ~ /\.$(1)$$/ || /^\043!.*[\/ ]$(2)( |$$)/ { print FILENAME } { nextfile }' {} +
+
+lint-shell:
+	$(call scripts,(ba)?sh,(ba|da|a)?sh) | xargs shellcheck
+
+lint-python:
+	$(call scripts,py,python3?) | xargs flake8 --config .tools/python.ini
+	$(call scripts,py,python3?) | xargs mypy --config-file .tools/python.ini
 
 bin/golangci-lint: .tools/go.mod .tools/go.sum
 	go build -C .tools -ldflags='-s -w' -o ../$@ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
