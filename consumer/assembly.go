@@ -45,7 +45,8 @@ func (a *assembly) keep(age time.Duration) bool {
 		copy(a.buffers[at+1:], a.buffers[at:a.held])
 		a.buffers[at] = m
 	}
-	if a.held++; m.Type == schema.TypeNode {
+	a.held++
+	if m.Type == schema.TypeNode {
 		a.beat, a.age = m, age
 	}
 	return true

@@ -119,7 +119,6 @@ func TestAWholeFleetOutlastsAnOutage(t *testing.T) {
 
 func TestAtTheLimitOfNodesTheDeadGiveWayAndTheLivingDoNot(t *testing.T) {
 	feed := consumer.NewFeed()
-	runner := consumer.Runner{Feed: feed}
 	for i := range consumer.MaxNodes {
 		Deliver(t, feed, NewNode(fmt.Sprint(i), 4, 1024).Tick(0))
 	}
@@ -127,12 +126,12 @@ func TestAtTheLimitOfNodesTheDeadGiveWayAndTheLivingDoNot(t *testing.T) {
 	if err := feed.Receive(newcomer.Tick(time.Second)[0]); !errors.Is(err, consumer.ErrSkipped) {
 		t.Errorf("a node past the limit gives %v", err)
 	}
-	if c := runner.Condition(); c.Trouble == nil || c.Lost != 1 {
-		t.Errorf("while ticks are skipped, the condition is %+v", c)
+	if feed.Trouble() == nil || feed.Stats().Refused != 1 {
+		t.Errorf("while ticks are skipped, the trouble is %v, with %+v", feed.Trouble(), feed.Stats())
 	}
 	Deliver(t, feed, newcomer.Tick(20*time.Second))
-	if c := runner.Condition(); c.Trouble != nil || feed.Stats().Ticks != consumer.MaxNodes+1 {
-		t.Errorf("after the others fell silent, the condition is %+v, with %+v", c, feed.Stats())
+	if feed.Trouble() != nil || feed.Stats().Ticks != consumer.MaxNodes+1 {
+		t.Errorf("after the others fell silent, the trouble is %v, with %+v", feed.Trouble(), feed.Stats())
 	}
 }
 

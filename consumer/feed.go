@@ -3,11 +3,7 @@ package consumer
 import (
 	"errors"
 	"fmt"
-	"log/slog"
-	"slices"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/platform/bus"
@@ -28,7 +24,8 @@ const (
 	maxSkew = 2 * time.Second
 	// A time further back than this is a clock that was set back, not jitter.
 	maxJitter = 10 * time.Second
-	warnEvery = 10 * time.Second
+	// maxStep is the furthest that time usually moves on when no message comes.
+	maxStep = 2 * time.Second
 )
 
 // ErrSkipped wraps the reason why a message was of no use. The feed goes on.
@@ -64,8 +61,9 @@ type Stats struct {
 // Feed decodes each message once, and runs one history for all its machines.
 // It serves one goroutine, and allocates nothing for a steady tick.
 type Feed struct {
+	// own is the parts that are saved with the feed. All that are called are in parts, and those that take ticks in machines.
+	own, parts group
 	machines   []Machine
-	own        []Machine // those whose states are saved with the feed's
 	history    history.History
 	nodes      map[string]*sender // by subject token
 	heldBytes  int
@@ -84,15 +82,25 @@ type Feed struct {
 	decoder schema.Decoder
 	subject []byte
 	tick    history.Tick
-
-	skips, duplicates, expiries rate.Sometimes // warnings, for whoever runs the feed
 }
 
 // NewFeed returns a feed that calls the machines in the order given.
-func NewFeed(machines ...Machine) *Feed {
-	f := &Feed{machines: slices.Clip(machines), own: machines, nodes: map[string]*sender{}}
-	f.skips.Interval, f.duplicates.Interval, f.expiries.Interval = warnEvery, warnEvery, warnEvery
+func NewFeed(machines ...Machine) *Feed { return newFeed(groupOf(machines)) }
+
+func newFeed(own group) *Feed {
+	f := &Feed{own: own, nodes: map[string]*sender{}}
+	f.join(own)
 	return f
+}
+
+// join has the feed call some parts from now on.
+func (f *Feed) join(parts group) {
+	f.parts = append(f.parts, parts...)
+	for _, part := range parts {
+		if m, isMachine := part.(Machine); isMachine {
+			f.machines = append(f.machines, m)
+		}
+	}
 }
 
 // Stats returns the counts so far.
@@ -124,39 +132,52 @@ func (f *Feed) Receive(d Delivery) error {
 	if heartbeat == nil {
 		return nil
 	}
-	f.heldBytes, a.bytes = f.heldBytes-a.bytes, 0
+	f.heldBytes -= a.bytes
+	a.bytes = 0
 	if err := f.admitSeries(heartbeat.Node, len(rest)); err != nil {
 		return f.skip(d, err)
 	}
-
-	t := &f.tick
-	t.Heartbeat, t.Messages, t.Time, t.Received = heartbeat, rest, time.UnixMicro(heartbeat.TimeUS), d.Time
-	if taken := d.Time.Add(-a.age); t.Time.Sub(taken).Abs() > maxSkew {
-		t.Time = taken
-	}
-	// A tick that was sent on time is not late, however its clock leans.
-	t.Late = a.age > 0 && d.Time.Sub(t.Time) > history.MissedTicks*t.Interval()
-	if !f.history.Apply(t) {
-		if t.Duplicate {
-			f.stats.Duplicates++
-			return f.refuse(d, heartbeat.Node, ErrDuplicateNode)
-		}
+	t := f.makeTick(heartbeat, rest, d.Time, a.age)
+	switch isApplied := f.history.Apply(t); {
+	case t.Duplicate:
+		f.stats.Duplicates++
+		return f.refuse(d, heartbeat.Node, ErrDuplicateNode)
+	case !isApplied:
 		f.stats.Repeats++
 		return nil
 	}
-	if s.run = heartbeat.Run; len(s.open) > 1 {
+	s.run = heartbeat.Run
+	if len(s.open) > 1 {
 		f.giveUp(s, func(a *assembly) bool { return f.history.Applied(a.buffers[0]) })
+	}
+	return f.observe(t)
+}
+
+// makeTick dates a tick by its node's clock if that agrees with the broker's, and otherwise by the broker's.
+func (f *Feed) makeTick(heartbeat *schema.Message, rest []*schema.Message, received time.Time, age time.Duration) *history.Tick {
+	t := &f.tick
+	t.Heartbeat, t.Messages = heartbeat, rest
+	t.Time, t.Received = time.UnixMicro(heartbeat.TimeUS), received
+	if taken := received.Add(-age); t.Time.Sub(taken).Abs() > maxSkew {
+		t.Time = taken
+	}
+	// A tick that was sent on time is not late, whatever its node's clock says.
+	t.Late = age > 0 && received.Sub(t.Time) > history.MissedTicks*t.Interval()
+	return t
+}
+
+// observe counts a tick that the history has applied, and hands it to the machines.
+func (f *Feed) observe(t *history.Tick) error {
+	f.stats.Ticks++
+	if t.Late {
+		f.stats.Late++
 	}
 	if t.Missed > 0 {
 		f.stats.Gaps++
 		f.stats.Missed += t.Missed
 	}
-	f.stats.Ticks++
-	if t.Late {
-		f.stats.Late++
-	}
 	f.interval = t.Interval()
-	err = f.advance()
+	err := f.advance()
 	for _, m := range f.machines {
 		err = errors.Join(err, m.Observe(t, f.clock))
 	}
@@ -165,7 +186,7 @@ func (f *Feed) Receive(d Delivery) error {
 
 // Advance moves time on when no message does.
 func (f *Feed) Advance(now time.Time) error {
-	f.setTime(now, 2*maxSleep)
+	f.setTime(now, maxStep)
 	return f.advance()
 }
 
@@ -175,27 +196,6 @@ func (f *Feed) skip(d Delivery, reason error) error {
 		return f.refuse(d, "", reason)
 	}
 	return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, reason)
-}
-
-// unlessSkipped logs a skipped message, at a bounded rate, and returns any other error.
-func (f *Feed) unlessSkipped(err error) error {
-	switch {
-	case errors.Is(err, ErrDuplicateNode):
-		f.duplicates.Do(func() { slog.Warn("duplicate node", "error", err, "ticks", f.stats.Duplicates) })
-	case errors.Is(err, ErrSkipped):
-		f.skips.Do(func() { slog.Warn("bad input", "error", err, "skipped", f.stats.Skipped) })
-	default:
-		return err
-	}
-	return nil
-}
-
-func (f *Feed) reload() {
-	for _, m := range f.machines {
-		if reloader, ok := m.(Reloader); ok {
-			reloader.Reload()
-		}
-	}
 }
 
 // setTime takes a leap of over three intervals for a gap, unless it is a usual step.
@@ -221,12 +221,11 @@ func (f *Feed) advance() (err error) {
 	}
 	err = f.tellForgotten()
 	f.next = time.Time{}
-	for _, m := range f.machines {
-		next, failure := m.Advance(f.clock)
+	return errors.Join(err, each(f.parts, func(a Advancer) error {
+		next, err := a.Advance(f.clock)
 		if !next.IsZero() && (f.next.IsZero() || next.Before(f.next)) {
 			f.next = next
 		}
-		err = errors.Join(err, failure)
-	}
-	return err
+		return err
+	}))
 }

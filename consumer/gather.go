@@ -27,7 +27,7 @@ type sender struct {
 
 // gather decodes a message into its tick, which becomes the sender's first. It returns nil for a repeat.
 func (f *Feed) gather(d Delivery) (*sender, error) {
-	token := nodeToken(d.Subject)
+	token := schema.NodeTokenOf(d.Subject)
 	s, known := f.nodes[token]
 	if !known {
 		s = &sender{open: []*assembly{{}}}
@@ -150,7 +150,8 @@ func (f *Feed) decode(d Delivery, m *schema.Message) error {
 	if m.IntervalUS > MaxInterval.Microseconds() {
 		return fmt.Errorf("its interval is over %v, which is the limit", MaxInterval)
 	}
-	if f.subject = m.AppendSubject(f.subject[:0]); string(f.subject) != d.Subject {
+	f.subject = m.AppendSubject(f.subject[:0])
+	if string(f.subject) != d.Subject {
 		return fmt.Errorf("its payload belongs on %.300q", f.subject)
 	}
 	return nil

@@ -1,9 +1,7 @@
 package consumer
 
 import (
-	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/history"
@@ -21,10 +19,8 @@ type Loss struct {
 	Refused bool
 }
 
-// LossObserver is a [Machine] that must know what it was not given.
-type LossObserver interface {
-	ObserveLoss(Loss) error
-}
+// troubleLasts is how long a feed has trouble after it last skipped a sound message.
+const troubleLasts = 10 * time.Second
 
 // refusal is the last time that a sound message was skipped.
 type refusal struct {
@@ -32,21 +28,8 @@ type refusal struct {
 	reason error
 }
 
-func (f *Feed) tellLoss(loss Loss) (err error) {
-	for _, m := range f.machines {
-		if observer, ok := m.(LossObserver); ok {
-			err = errors.Join(err, observer.ObserveLoss(loss))
-		}
-	}
-	return err
-}
-
-// expire notes that messages which were stored between two times left the stream unread.
-func (f *Feed) expire(messages uint64, from, to time.Time) error {
-	f.stats.Gaps++
-	f.stats.Expired += int64(messages)
-	f.expiries.Do(func() { slog.Warn("messages left the stream before they were read", "messages", messages) })
-	return f.tellLoss(Loss{From: from, To: to})
+func (f *Feed) tellLoss(loss Loss) error {
+	return each(f.parts, func(o LossObserver) error { return o.ObserveLoss(loss) })
 }
 
 // refuse notes that a sound message is skipped. It returns [ErrSkipped], unless a machine fails.
@@ -60,9 +43,9 @@ func (f *Feed) refuse(d Delivery, node string, reason error) error {
 	return fmt.Errorf("%w on %.300q: %w", ErrSkipped, d.Subject, reason)
 }
 
-// refusing returns why the feed has lately skipped sound messages, or nil if it has not.
-func (f *Feed) refusing() error {
-	if f.refusal.reason == nil || f.clock.Now.Sub(f.refusal.at) > max(warnEvery, history.MissedTicks*f.interval) {
+// Trouble returns why the feed has lately skipped sound messages, or nil if it has not.
+func (f *Feed) Trouble() error {
+	if f.refusal.reason == nil || f.clock.Now.Sub(f.refusal.at) > max(troubleLasts, history.MissedTicks*f.interval) {
 		return nil
 	}
 	return fmt.Errorf("ticks are being skipped: %w", f.refusal.reason)

@@ -4,21 +4,21 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
-	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/platform/bus"
-	"github.com/usagebus/usagebus/schema"
 )
 
 const patience = 20 * time.Second
@@ -38,24 +38,34 @@ func publish(t *testing.T, conn *nats.Conn, tick []consumer.Delivery) {
 	must(t, conn.Flush())
 }
 
-// start runs a recorder, and returns it with a function that stops it.
-func start(t *testing.T, url, dir string, failure error, nodes ...string) (*recorder, func() error) {
-	r := &recorder{observed: make(chan string, 100), failure: failure}
-	outputs, err := output.Load(dir)
-	must(t, err)
-	runner := consumer.Runner{Conn: connect(t, url), Feed: consumer.NewFeed(r), Outputs: outputs, Nodes: nodes}
+// background runs something until the function that it returns is called.
+func background(t *testing.T, run func(context.Context) error) (stop func() error) {
 	ctx, cancel := context.WithCancel(t.Context())
 	done := make(chan error, 1)
-	go func() { done <- runner.Run(ctx) }()
-	stop := sync.OnceValue(func() error {
-		if failure == nil {
-			cancel()
-		}
-		defer cancel()
+	go func() { done <- run(ctx) }()
+	stop = sync.OnceValue(func() error {
+		cancel()
 		return <-done
 	})
 	t.Cleanup(func() { _ = stop() })
-	return r, stop
+	return stop
+}
+
+func programOf(machines ...consumer.Machine) consumer.Program {
+	return consumer.Program{Name: "test", Build: func(*consumer.Env) ([]consumer.Machine, error) { return machines, nil }}
+}
+
+func envOf(conn *nats.Conn, dir string) consumer.Env {
+	return consumer.Env{Conn: conn, Dir: dir, MakeStreams: func(ctx context.Context) error { return bus.Streams{}.Ensure(ctx, conn) }}
+}
+
+func newRecorder() *recorder { return &recorder{observed: make(chan string, 100)} }
+
+// start runs a recorder, and returns it with a function that stops it.
+func start(t *testing.T, url, dir string, nodes ...string) (*recorder, func() error) {
+	r, env := newRecorder(), envOf(connect(t, url), dir)
+	env.Nodes = nodes
+	return r, background(t, func(ctx context.Context) error { return programOf(r).Run(ctx, env) })
 }
 
 // await calls meanwhile until the recorder has a tick.
@@ -78,7 +88,7 @@ func idle() {}
 
 func testResumes(t *testing.T, url string) {
 	conn, n, dir := connect(t, url), NewNode("n", 4, 1024), t.TempDir()
-	r, stop := start(t, url, dir, nil)
+	r, stop := start(t, url, dir)
 	first := pair(n, 0)
 	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
 	second := pair(n, 1)
@@ -87,7 +97,7 @@ func testResumes(t *testing.T, url string) {
 
 	publish(t, conn, second[1:])
 	publish(t, conn, pair(n, 3))
-	r, stop = start(t, url, dir, nil)
+	r, stop = start(t, url, dir)
 	r.await(t, "2 [1 2]", idle)
 	r.await(t, "3 [2 4]", idle)
 	must(t, stop())
@@ -95,7 +105,7 @@ func testResumes(t *testing.T, url string) {
 
 func testNodes(t *testing.T, url string) {
 	conn, a := connect(t, url), NewNode("a.1", 4, 1024)
-	r, stop := start(t, url, t.TempDir(), nil, "a.1", "b")
+	r, stop := start(t, url, t.TempDir(), "a.1", "b")
 	first := pair(a, 0)
 	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
 	publish(t, conn, NewNode("other", 4, 1024).Tick(0))
@@ -131,7 +141,7 @@ func TestRunnerResumesOnTheSystemsServer(t *testing.T) {
 func TestRunnerWaitsForItsServerAndOutlastsARestart(t *testing.T) {
 	server, n := brokertest.Start(t), NewNode("n", 4, 1024)
 	server.Stop()
-	r, stop := start(t, server.URL, t.TempDir(), nil)
+	r, stop := start(t, server.URL, t.TempDir())
 	for second, want := range []string{"1 [0 0]", "2 [1 2]"} {
 		server.Restart()
 		publish(t, connect(t, server.URL), pair(n, second))
@@ -142,49 +152,60 @@ func TestRunnerWaitsForItsServerAndOutlastsARestart(t *testing.T) {
 }
 
 func TestRunnerWithoutJetStreamStopsWhenAMachineFails(t *testing.T) {
-	url, full := brokertest.StartCore(t), errors.New("the disk is full")
-	conn, tick := connect(t, url), pair(NewNode("n", 4, 1024), 0)
-	r, wait := start(t, url, t.TempDir(), full)
+	conn, tick := connect(t, brokertest.StartCore(t)), pair(NewNode("n", 4, 1024), 0)
+	r, done := newRecorder(), make(chan error, 1)
+	r.failure = errors.New("the disk is full")
+	env := envOf(conn, t.TempDir())
+	go func() { done <- programOf(r).Run(t.Context(), env) }()
 	r.await(t, "1 [0 0]", func() { publish(t, conn, tick) })
-	if err := wait(); !errors.Is(err, full) {
+	if err := <-done; !errors.Is(err, r.failure) {
 		t.Error(err)
 	}
 }
 
-func TestViewerStartsBackAndExpiryIsCounted(t *testing.T) {
-	url, n, dir := brokertest.Start(t).URL, NewNode("n", 4, 1024), t.TempDir()
-	conn := connect(t, url)
-	r, stop := start(t, url, dir, nil)
-	first := pair(n, 0)
-	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
+func TestAViewerStartsBack(t *testing.T) {
+	conn, n, r := connect(t, brokertest.Start(t).URL), NewNode("n", 4, 1024), newRecorder()
+	publish(t, conn, pair(n, 0))
+	viewer := &consumer.Runner{Conn: conn, Feed: consumer.NewFeed(r), Back: consumer.WholeStream}
+	stop := background(t, viewer.Run)
+	r.await(t, "1 [0 0]", idle)
+	viewer.Do(func() {
+		if stats := viewer.Feed.Stats(); stats.Ticks != 1 {
+			t.Errorf("%+v", stats)
+		}
+	})
 	must(t, stop())
-	js, err := jetstream.New(conn)
-	must(t, err)
-	store := func(tick []consumer.Delivery) {
-		for _, d := range tick {
-			_, err := js.Publish(t.Context(), d.Subject, d.Payload)
-			must(t, err)
-		}
-	}
-	store(pair(n, 1))
-	stream, err := js.Stream(t.Context(), schema.StreamUsage)
-	must(t, err)
-	must(t, stream.Purge(t.Context()))
-	store(pair(n, 2))
+}
 
-	outputs, err := output.Load(dir)
-	must(t, err)
-	for want, runner := range map[string]*consumer.Runner{"2 [2 4]": {Outputs: outputs}, "1 [0 0]": {Back: consumer.WholeStream}} {
-		r := &recorder{observed: make(chan string, 1)}
-		runner.Conn, runner.Feed = conn, consumer.NewFeed(r)
-		ctx, cancel := context.WithCancel(t.Context())
-		done, resumes := make(chan error), runner.Outputs != nil
-		go func() { done <- runner.Run(ctx) }()
-		r.await(t, want, idle)
-		cancel()
-		must(t, <-done)
-		if stats := runner.Feed.Stats(); (stats.Expired >= 3 && stats.Missed == 3) != resumes {
-			t.Errorf("%s: %+v", want, stats)
+// The leader stands for the usage log, which up and usagebus-log run by turns.
+func TestAFollowerTakesNoTickTwice(t *testing.T) {
+	conn, n := connect(t, brokertest.Start(t).URL), NewNode("n", 4, 1024)
+	shared, up, service := t.TempDir(), t.TempDir(), t.TempDir()
+	run := func(instance string, tick []consumer.Delivery, leaderSees ...string) *recorder {
+		leader, follower := newRecorder(), newRecorder()
+		program := programOf(leader)
+		program.Dir, program.FromStart = shared, true
+		if instance == up {
+			program.BuildFollower = programOf(follower).Build
 		}
+		publish(t, conn, tick)
+		stop := background(t, func(ctx context.Context) error { return program.Run(ctx, envOf(conn, instance)) })
+		for _, want := range leaderSees {
+			leader.await(t, want, idle)
+		}
+		must(t, stop())
+		return follower
 	}
+	followed := func(follower *recorder, want ...string) {
+		t.Helper()
+		for i := range follower.ticks {
+			_, follower.ticks[i], _ = strings.Cut(follower.ticks[i], " ") // the broker dates the ticks
+		}
+		follower.expect(t, want...)
+	}
+	followed(run(up, pair(n, 0), "1 [0 0]"), "[0 0]")
+	run(service, pair(n, 1), "2 [1 2]")
+	followed(run(up, pair(n, 3), "3 [2 4]"), "[0 0]", "[2 4]")
+	must(t, os.Remove(filepath.Join(shared, "state.msgpack")))
+	followed(run(up, pair(n, 6), "1 [0 0]", "2 [1 2]", "3 [2 4]", "4 [3 6]"), "[0 0]", "[2 4]", "[3 6]")
 }

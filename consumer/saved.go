@@ -9,23 +9,7 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-var (
-	checkpointFormat = stored.Format[savedCheckpoint]{Upgrades: []stored.Step{stored.Extended}}
-	feedFormat       = stored.Format[savedFeed]{Upgrades: []stored.Step{stored.Upgrade(versionTheHistory)}}
-)
-
-type savedCheckpoint struct {
-	Position savedPosition `msgpack:"position"`
-	Feed     []byte        `msgpack:"feed"`
-	// Follows marks a follower's checkpoint, whose feed has machines and no history.
-	Follows bool `msgpack:"follows,omitempty"`
-}
-
-type savedPosition struct {
-	Time  time.Time `msgpack:"time"`
-	Seq   uint64    `msgpack:"seq"`
-	Exact bool      `msgpack:"exact"`
-}
+var format = stored.Format[savedFeed]{Upgrades: []stored.Step{stored.Upgrade(versionTheHistory)}}
 
 type savedFeed struct {
 	Clock    savedClock         `msgpack:"clock"`

@@ -7,6 +7,5 @@ import (
 )
 
 func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {
-	storedtest.CheckShape(t, "checkpoint", checkpointFormat)
-	storedtest.CheckShape(t, "feed", feedFormat)
+	storedtest.CheckShape(t, "feed", format)
 }

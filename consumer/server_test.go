@@ -10,10 +10,9 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
-	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/health"
 	"github.com/usagebus/usagebus/internal/test/lab"
-	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -35,7 +34,8 @@ func TestAServerThatLimitsRequestsIsRead(t *testing.T) {
 	url := startServer(t, &server.Options{JetStreamLimits: server.JSLimitOpts{MaxRequestBatch: 2}})
 	testResumes(t, url)
 	r := new(recorder)
-	must(t, consumer.Replay(t.Context(), connect(t, url), consumer.NewFeed(r), nil, when.Period{}))
+	flags := consumer.Flags{Replay: consumer.ReplayFlags{Since: "1h"}, ServerFlags: consumer.ServerFlags{Server: url}}
+	must(t, flags.Run(t.Context(), programOf(r)))
 	if len(r.ticks) != 3 {
 		t.Errorf("a replay has %q", r.ticks)
 	}
@@ -47,18 +47,13 @@ func TestAConsumerThatIsSentNothingIsUnhealthy(t *testing.T) {
 	conn := connect(t, strings.Replace(url, "//", "//u:p@", 1))
 	must(t, bus.Streams{}.Ensure(t.Context(), conn))
 	publish(t, conn, pair(NewNode("n", 4, 1024), 0))
-	outputs, err := output.Load(t.TempDir())
-	must(t, err)
-	runner := consumer.Runner{Conn: conn, Feed: consumer.NewFeed(), Outputs: outputs, Back: consumer.WholeStream}
-	ctx, cancel := context.WithCancel(t.Context())
-	done := make(chan error)
-	go func() { done <- runner.Run(ctx) }()
+	monitor := new(health.Monitor)
+	stop := background(t, (&consumer.Runner{Conn: conn, Feed: consumer.NewFeed(), Back: consumer.WholeStream, Monitor: monitor}).Run)
 	lab.Eventually(t, "the consumer to say that it reads nothing", func() bool {
-		trouble := runner.Condition().Trouble
+		trouble := monitor.Trouble()
 		return trouble != nil && strings.Contains(trouble.Error(), "cannot read the stream")
 	})
-	cancel()
-	must(t, <-done)
+	must(t, stop())
 }
 
 // lossRecorder notes each loss that it is told of.
@@ -75,7 +70,7 @@ func (r *lossRecorder) ObserveLoss(loss consumer.Loss) error {
 func TestMachinesAreToldWhatLeftTheStreamUnread(t *testing.T) {
 	url, n, dir := startServer(t, new(server.Options)), NewNode("n", 4, 1024), t.TempDir()
 	conn := connect(t, url)
-	r, stop := start(t, url, dir, nil)
+	r, stop := start(t, url, dir)
 	first := pair(n, 0)
 	r.await(t, "1 [0 0]", func() { publish(t, conn, first) })
 	must(t, stop())
@@ -92,22 +87,15 @@ func TestMachinesAreToldWhatLeftTheStreamUnread(t *testing.T) {
 	must(t, err)
 	must(t, stream.Purge(t.Context()))
 
-	outputs, err := output.Load(dir)
-	must(t, err)
 	told := &lossRecorder{losses: make(chan consumer.Loss, 10)}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	done := make(chan error)
-	go func() {
-		done <- (&consumer.Runner{Conn: conn, Feed: consumer.NewFeed(told), Outputs: outputs}).Run(ctx)
-	}()
+	stop = background(t, func(ctx context.Context) error { return programOf(told).Run(ctx, envOf(conn, dir)) })
 	select {
 	case loss := <-told.losses:
 		if loss.From.IsZero() || loss.From.After(stopped) || loss.To.Before(stored) || loss.Refused {
 			t.Errorf("%+v does not span from %v to %v", loss, stopped, stored)
 		}
-	case <-ctx.Done():
+	case <-time.After(patience):
 		t.Error("no loss was told")
 	}
-	cancel()
-	must(t, <-done)
+	must(t, stop())
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// MarshalState returns state as msgpack, under a version from 1 up. It is for [Machine.Save].
+// MarshalState returns state as msgpack, under a version from 1 up. It is for [Saver.Save].
 func MarshalState[State any](version int, state *State) ([]byte, error) {
 	return onlyVersion[State](version).Marshal(state)
 }
@@ -19,13 +19,13 @@ func UnmarshalState[State any](data []byte, version int, state *State) (err erro
 }
 
 // onlyVersion is the format of a machine that has no upgrades.
-func onlyVersion[State any](version int) (format stored.Format[State]) {
+func onlyVersion[State any](version int) (only stored.Format[State]) {
 	for range version - 1 {
-		format.Upgrades = append(format.Upgrades, func([]byte) ([]byte, error) {
+		only.Upgrades = append(only.Upgrades, func([]byte) ([]byte, error) {
 			return nil, fmt.Errorf("this program reads only version %d", version)
 		})
 	}
-	return format
+	return only
 }
 
 // Save returns the state of the history and of every machine, with the ticks
@@ -35,7 +35,7 @@ func (f *Feed) Save() (data []byte, err error) {
 	if saved.History, err = f.history.Save(); err != nil {
 		return nil, err
 	}
-	if saved.Machines, err = saveMachines(f.own); err != nil {
+	if saved.Machines, err = f.own.save(); err != nil {
 		return nil, err
 	}
 	for _, s := range f.nodes {
@@ -45,14 +45,14 @@ func (f *Feed) Save() (data []byte, err error) {
 			}
 		}
 	}
-	data, err = feedFormat.Append(make([]byte, 0, f.savedBytes+f.savedBytes/16), &saved)
+	data, err = format.Append(make([]byte, 0, f.savedBytes+f.savedBytes/16), &saved)
 	f.savedBytes = len(data)
 	return data, err
 }
 
 // Restore gives a new feed what Save returned. A machine with no state there starts afresh.
 func (f *Feed) Restore(data []byte) error {
-	saved, err := feedFormat.Unmarshal(data)
+	saved, err := format.Unmarshal(data)
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func (f *Feed) Restore(data []byte) error {
 	for _, p := range saved.Partial {
 		f.restorePartial(p)
 	}
-	return restoreMachines(f.own, saved.Machines)
+	return f.own.restore(saved.Machines)
 }
 
 func (f *Feed) restorePartial(p savedPartialTick) {
@@ -83,27 +83,4 @@ func (f *Feed) restorePartial(p savedPartialTick) {
 	}
 	f.nodes[token].open = append(f.nodes[token].open, a)
 	f.heldBytes += a.bytes
-}
-
-func saveMachines(machines []Machine) (map[string][]byte, error) {
-	states := map[string][]byte{}
-	for _, m := range machines {
-		state, err := m.Save()
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.Name(), err)
-		}
-		states[m.Name()] = state
-	}
-	return states, nil
-}
-
-func restoreMachines(machines []Machine, states map[string][]byte) error {
-	for _, m := range machines {
-		if state, found := states[m.Name()]; found {
-			if err := m.Restore(state); err != nil {
-				return fmt.Errorf("%s: %w", m.Name(), err)
-			}
-		}
-	}
-	return nil
 }

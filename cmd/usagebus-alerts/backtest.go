@@ -15,20 +15,18 @@ import (
 	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/platform/bus"
-	"github.com/usagebus/usagebus/internal/platform/daemon"
 	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 
 type backtestCommand struct {
-	Rules   string       `type:"path" placeholder:"FILE" help:"YAML file of alert rules (the built-in ones)."`
-	JSON    bool         `help:"Print each change as a line of an alerts file, and no tables."`
-	Nodes   []string     `placeholder:"NODE" help:"Replay only these nodes' messages."`
-	Period  when.Flags   `embed:""`
-	Tenants tenants.Flag `embed:""`
-	Bus     bus.Flags    `embed:""`
+	Rules   string               `type:"path" placeholder:"FILE" help:"YAML file of alert rules (the built-in ones)."`
+	JSON    bool                 `help:"Print each change as a line of an alerts file, and no tables."`
+	Nodes   []string             `placeholder:"NODE" help:"Replay only these nodes' messages."`
+	Period  when.Flags           `embed:""`
+	Tenants tenants.Flag         `embed:""`
+	Server  consumer.ServerFlags `embed:""`
 }
 
 func (c *backtestCommand) Run(ctx context.Context) error {
@@ -48,7 +46,7 @@ func (c *backtestCommand) Run(ctx context.Context) error {
 		return err
 	}
 	var got alerts.Recorder
-	flags := consumer.Flags{Nodes: c.Nodes, Replay: c.Period, Daemon: daemon.Flags{Bus: c.Bus}}
+	flags := consumer.Flags{Nodes: c.Nodes, Replay: consumer.ReplayFlags(c.Period), ServerFlags: c.Server}
 	if err := flags.Run(ctx, consumer.Program{Name: program, Build: func(*consumer.Env) ([]consumer.Machine, error) {
 		return []consumer.Machine{alerts.NewWithRules(set, tenantMap, &got)}, nil
 	}}); err != nil {

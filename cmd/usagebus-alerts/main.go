@@ -71,7 +71,7 @@ func (c *watchCommand) build(ctx context.Context, env *consumer.Env) ([]consumer
 	if err != nil {
 		return nil, err
 	}
-	notifier, err := c.Notify.Open(env, c.Consumer.Daemon.Streams)
+	notifier, err := c.Notify.Open(env)
 	if err != nil {
 		return nil, err
 	}
@@ -79,11 +79,11 @@ func (c *watchCommand) build(ctx context.Context, env *consumer.Env) ([]consumer
 	if err != nil {
 		return nil, err
 	}
-	machines := []consumer.Machine{machine, notifier}
+	machines := []consumer.Machine{machine}
 	if !pipe.Takes(c.Out) {
 		return machines, notifier.WriteFile(env.Outputs, c.Out)
 	}
-	out, writers, err := pipe.Open(ctx, env, c.Out, "jsonl", "")
+	out, err := pipe.Open(ctx, env, c.Out, "jsonl", "")
 	notifier.WriteLines(out)
-	return append(machines, writers...), err
+	return machines, err
 }

@@ -40,8 +40,8 @@ func (c *command) Run(ctx context.Context) error {
 	if _, err := c.Tenants.Load(); err != nil {
 		return err
 	}
-	dir := cmp.Or(c.Dir, filepath.Join(c.Consumer.Daemon.Bus.DataDir.DataDir, usagelog.DefaultDir))
-	if c.Consumer.Replay.Given() && (c.Dir == "" || usagelog.HasRecords(dir)) {
+	dir := cmp.Or(c.Dir, filepath.Join(c.Consumer.Dir(), usagelog.DefaultDir))
+	if c.Consumer.IsReplay() && (c.Dir == "" || usagelog.HasRecords(dir)) {
 		return errors.New("a replay needs a --dir with no log in it, or usage would be counted twice")
 	}
 	log, err := usagelog.Open(dir, c.Log, c.Keep)

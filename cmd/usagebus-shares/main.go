@@ -46,14 +46,13 @@ func (c *command) build(ctx context.Context, env *consumer.Env) ([]consumer.Mach
 		return nil, err
 	}
 	var sinks []shares.Sink
-	var last []consumer.Machine
 	toFile := !pipe.Takes(c.Out)
 	if !toFile {
-		out, writers, err := pipe.Open(ctx, env, c.Out, string(c.Format), c.Format.Header())
+		out, err := pipe.Open(ctx, env, c.Out, string(c.Format), c.Format.Header())
 		if err != nil {
 			return nil, err
 		}
-		sinks, last = append(sinks, shares.NewRowPrinter(out, c.Format)), writers
+		sinks = append(sinks, shares.NewRowPrinter(out, c.Format))
 	}
 	// Shares of a part of the fleet would pass for shares of the whole.
 	if !env.Replay && len(env.Nodes) == 0 {
@@ -63,5 +62,5 @@ func (c *command) build(ctx context.Context, env *consumer.Env) ([]consumer.Mach
 	if err == nil && toFile {
 		err = machine.AddFile(env.Outputs, c.Out, c.Format)
 	}
-	return append([]consumer.Machine{machine}, last...), err
+	return []consumer.Machine{machine}, err
 }

@@ -21,8 +21,9 @@ func TestTicksCloseByTheClockAndGoOnAfterARestart(t *testing.T) {
 		Out: filepath.Join(t.TempDir(), "shares.log"), Format: shares.Mesos,
 		Shares: shares.Config{Interval: interval, Basis: shares.Usage},
 	}
-	c.Consumer.Daemon.Bus = bus.Flags{DataDir: brokertest.Start(t).DataDir}
-	conn, err := c.Consumer.Daemon.Bus.Connect(t.Context(), "test")
+	dataDir := brokertest.Start(t).DataDir
+	c.Consumer.DataDir = dataDir.DataDir
+	conn, err := bus.Flags{DataDir: dataDir}.Connect(t.Context(), "test")
 	if err != nil {
 		t.Fatal(err)
 	}

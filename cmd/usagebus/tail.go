@@ -12,7 +12,6 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/time/rate"
 
-	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/platform/cli"
@@ -83,7 +82,7 @@ func (c *tailCommand) filters() []string {
 	if len(c.Nodes) == 0 {
 		return []string{schema.AlertSubjects, schema.NodeSubjects, schema.ShareSubjects}
 	}
-	return append([]string{schema.AlertSubjects}, consumer.Filters(c.Nodes)...)
+	return append([]string{schema.AlertSubjects}, schema.NodeFilters(c.Nodes)...)
 }
 
 func (c *tailCommand) print(ctx context.Context, arrivals <-chan *nats.Msg, tenantMap *tenants.Map) error {

@@ -104,17 +104,21 @@ func (c *upCommand) Run(ctx context.Context) error {
 	site := web.Site{Fleet: fleet.New(tenantMap), Connected: consumers.Conn.IsConnected, LogDir: logDir, Tenants: tenantMap}
 
 	// The log leads, as it does in usagebus-log, and the rest follow it so that each sample is decoded once.
-	runner, err := log.Program(ctx, upInstance).RunnerWith(consumers, consumer.Program{Build: func(env *consumer.Env) ([]consumer.Machine, error) {
-		return c.machines(env, tenantMap, site.Fleet)
-	}})
-	if err != nil {
-		return err
+	program := log.Program(ctx, upInstance)
+	program.BuildFollower = func(env *consumer.Env) ([]consumer.Machine, error) {
+		machines, err := c.machines(env, tenantMap, site.Fleet)
+		if err == nil {
+			go page.Announce(os.Stderr) // the terminal may stand still
+		}
+		return machines, err
 	}
-	go page.Announce(os.Stderr) // the terminal may stand still
+	consume := func(ctx context.Context) error {
+		return program.Run(ctx, consumer.Env{Conn: consumers.Conn, MakeStreams: consumers.MakeStreams, Monitor: consumers.Monitor, Dir: consumers.Dir})
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return page.Serve(ctx, site) })
 	group.Go(func() error { return site.Fleet.FollowAlerts(ctx, consumers.Conn, consumers.Monitor) })
-	group.Go(func() error { return c.pump(ctx, node, runner) })
+	group.Go(func() error { return c.pump(ctx, node, consume) })
 	return group.Wait()
 }
 
@@ -126,28 +130,28 @@ func (c *upCommand) machines(env *consumer.Env, tenantMap *tenants.Map, view *fl
 	}
 	logPath := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "shares.log")
 	slog.Info("keeping shares", "file", logPath)
-	judge, notifier, err := c.alerting(env, tenantMap)
+	judge, err := c.alerting(env, tenantMap)
 	if err != nil {
 		return nil, err
 	}
-	return []consumer.Machine{machine, judge, notifier, view}, errors.Join(
+	return []consumer.Machine{machine, judge, view}, errors.Join(
 		machine.AddFile(env.Outputs, logPath, shares.Mesos), env.Outputs.RotateAt(logPath, int64(c.SharesLog)))
 }
 
-func (c *upCommand) alerting(env *consumer.Env, tenantMap *tenants.Map) (*alerts.Machine, *notify.Notifier, error) {
-	notifier, err := c.Notify.Open(env, c.Daemon.Streams)
+func (c *upCommand) alerting(env *consumer.Env, tenantMap *tenants.Map) (*alerts.Machine, error) {
+	notifier, err := c.Notify.Open(env)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	judge, err := alerts.New(c.Alerts, tenantMap, notifier)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	path := filepath.Join(c.Daemon.Bus.DataDir.DataDir, "alerts.jsonl")
 	slog.Info("keeping alerts", "file", path)
 	// Alerts have a queue of their own, so that tables cannot crowd them out.
 	terminal := cli.NewOutlet("the alerts on standard output", os.Stdout)
-	return judge, notifier, errors.Join(notifier.WriteFile(env.Outputs, path), notifier.Show(func(alert *schema.Alert) error {
+	return judge, errors.Join(notifier.WriteFile(env.Outputs, path), notifier.Show(func(alert *schema.Alert) error {
 		_, err := terminal.Write(append(appendReadableAlert(nil, alert), '\n'))
 		return err
 	}))
@@ -164,11 +168,11 @@ func (c *upCommand) embedsBroker() bool {
 }
 
 // pump runs the publisher and the consumers until ctx ends or either fails. The publisher stops first.
-func (c *upCommand) pump(ctx context.Context, node *daemon.Daemon, runner *consumer.Runner) error {
+func (c *upCommand) pump(ctx context.Context, node *daemon.Daemon, consume func(context.Context) error) error {
 	consuming, stopConsuming := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopConsuming()
 	group, publishing := errgroup.WithContext(ctx)
-	group.Go(func() error { return runner.Run(consuming) })
+	group.Go(func() error { return consume(consuming) })
 	group.Go(func() error {
 		defer stopConsuming()
 		return publisher.Run(publishing, c.Publisher, node)

@@ -23,11 +23,11 @@ func Takes(path string) bool {
 
 func isStandard(path string) bool { return path == "" || path == "-" }
 
-// Open returns a writer to a path that [Takes] is true for, and the machines to put after those that write to it.
+// Open returns a writer to a path that [Takes] is true for, and attaches it to the program.
 // The header, if any, comes before the first line. Lines wait by their format, so a run in another gets none of them.
 //
 // A replay has nobody else to serve, so there the writer waits for the reader, until ctx ends.
-func Open(ctx context.Context, env *consumer.Env, path, format, header string) (io.Writer, []consumer.Machine, error) {
+func Open(ctx context.Context, env *consumer.Env, path, format, header string) (io.Writer, error) {
 	name, open := "standard output", func() (io.Writer, error) { return os.Stdout, nil }
 	if !isStandard(path) {
 		// Opening a named pipe waits for a reader, too.
@@ -35,16 +35,17 @@ func Open(ctx context.Context, env *consumer.Env, path, format, header string) (
 	}
 	to := &destination{open: open, header: []byte(header)}
 	if env.Replay {
-		return interruptible{ctx, to}, nil, nil
+		return interruptible{ctx, to}, nil
 	}
 	p, err := newPipe(name, filepath.Join(env.Dir, "unwritten-"+format), to)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	env.Monitor.Check(p.trouble)
 	env.Monitor.Gauge("pipe_waiting_bytes", "Lines that wait for the output's reader.", func() float64 { return float64(p.counts().waitingBytes) })
 	env.Monitor.Counter("pipe_dropped_lines_total", "Lines that had no room to wait.", func() float64 { return float64(p.counts().dropped) })
-	return p, []consumer.Machine{p}, nil
+	env.Attach(p)
+	return p, nil
 }
 
 // destination is opened at its first write, which the header precedes.

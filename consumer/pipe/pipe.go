@@ -15,7 +15,6 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/history"
 )
 
 const (
@@ -150,24 +149,15 @@ func (p *Pipe) trouble() error {
 	return err
 }
 
-// Name implements [consumer.Machine].
+// Name implements [consumer.Part].
 func (*Pipe) Name() string { return "pipe" }
 
-// Observe does nothing.
-func (*Pipe) Observe(*history.Tick, consumer.Clock) error { return nil }
-
-// Advance does nothing.
-func (*Pipe) Advance(consumer.Clock) (time.Time, error) { return time.Time{}, nil }
-
-// Save puts the lines that wait in their folder, and has no state besides.
-func (p *Pipe) Save() ([]byte, error) {
+// Sync implements [consumer.Syncer]. It puts the lines that wait in their folder.
+func (p *Pipe) Sync() error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return nil, p.spool.sync()
+	return p.spool.sync()
 }
-
-// Restore does nothing.
-func (*Pipe) Restore([]byte) error { return nil }
 
 // Finish gives the reader a moment to take what waits. The checkpoint that follows keeps the rest for the next start.
 func (p *Pipe) Finish(consumer.Clock) error {

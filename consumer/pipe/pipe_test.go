@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
+	"github.com/usagebus/usagebus/internal/platform/health"
 )
 
 func must(t *testing.T, err error) {
@@ -62,8 +63,7 @@ func TestLinesOutlastAReaderThatStandsStillAndAStop(t *testing.T) {
 	p, from, to := start()
 	writeLines(t, p, 0, count)
 	must(t, p.Finish(consumer.Clock{}))
-	_, err := p.Save()
-	must(t, err)
+	must(t, p.Sync())
 	p.mu.Lock()
 	held := p.spool.memoryBytes()
 	p.mu.Unlock()
@@ -135,7 +135,7 @@ func TestANamedPipeNeedsNoReaderYetAndGetsTheHeaderFirst(t *testing.T) {
 	if !Takes(path) || Takes(path+".log") {
 		t.Fatal("a named pipe is not told from a file")
 	}
-	out, _, err := Open(t.Context(), &consumer.Env{Dir: t.TempDir()}, path, "csv", line(0))
+	out, err := Open(t.Context(), &consumer.Env{Monitor: new(health.Monitor), Dir: t.TempDir()}, path, "csv", line(0))
 	must(t, err)
 	_, err = io.WriteString(out, line(1))
 	must(t, err)

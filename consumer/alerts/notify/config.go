@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -59,13 +58,14 @@ func (c Config) endpoints() (all []endpoint, err error) {
 	return all, nil
 }
 
-// Open starts the outputs, which run until [Notifier.Finish]. A replay has none.
-func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) {
+// Open attaches a notifier to a program, and starts its outputs, which run until [Notifier.Finish]. A replay has none.
+func (c Config) Open(env *consumer.Env) (*Notifier, error) {
 	n := newNotifier(env)
 	endpoints, err := c.endpoints()
 	if err != nil {
 		return nil, err
 	}
+	env.Attach(n)
 	if env.Replay {
 		if len(endpoints) > 0 {
 			slog.Info("a replay notifies nobody: --alertmanager and --webhook are left out")
@@ -74,7 +74,7 @@ func (c Config) Open(env *consumer.Env, streams bus.Streams) (*Notifier, error) 
 	}
 	host, _ := os.Hostname() // it is empty after an error
 	judge := schema.Token(host) + "." + filepath.Base(env.Dir)
-	toNATS := func() (target, error) { return newStream(env.Conn, streams, judge) }
+	toNATS := func() (target, error) { return newStream(env, judge) }
 	err = n.addOutput("nats", "nats", toNATS, slog.Default())
 	for _, e := range endpoints {
 		if err == nil {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/platform/health"
+	"github.com/usagebus/usagebus/consumer"
 )
 
 const (
@@ -59,8 +59,8 @@ func (s *sender) trouble(output string) error {
 }
 
 // register gives the monitor the metrics and the check of an output, which has a sender for the stream's alerts and one for the watch's.
-func register(monitor *health.Monitor, name string, stream, watch *sender) {
-	output := health.Label{Name: "output", Value: name}
+func register(monitor consumer.Monitor, name string, stream, watch *sender) {
+	output := consumer.Label{Name: "output", Value: name}
 	sum := func(count func(*sender) int64) func() float64 {
 		return func() float64 { return float64(count(stream) + count(watch)) }
 	}

@@ -15,7 +15,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
-	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -27,7 +26,7 @@ const (
 )
 
 // Notifier is the sink of the alerts machine. It needs the clock, so it is
-// also a [consumer.Machine], which goes after that one.
+// also a [consumer.Part] of the program.
 type Notifier struct {
 	lines    *lines
 	senders  []*sender
@@ -142,9 +141,6 @@ func (n *Notifier) Finish(consumer.Clock) error {
 
 // Name is the key of a state that has only the file's ledger, since the others are saved as they change.
 func (*Notifier) Name() string { return "notify" }
-
-// Observe does nothing.
-func (*Notifier) Observe(*history.Tick, consumer.Clock) error { return nil }
 
 // pace compares the stream's time with ours.
 type pace struct{ streamFrom, from, last time.Time }

@@ -10,6 +10,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -19,18 +20,18 @@ const inspectEvery = 10 * time.Second
 
 // stream publishes on NATS, and has each alert confirmed where there is JetStream.
 type stream struct {
-	js      jetstream.JetStream
-	streams bus.Streams
-	judge   string
+	js          jetstream.JetStream
+	makeStreams func(context.Context) error
+	judge       string
 
 	known      bool // info is of this connection, and nothing has failed since
 	reconnects uint64
 	info       *jetstream.StreamInfo // nil without JetStream
 }
 
-func newStream(conn *nats.Conn, streams bus.Streams, judge string) (target, error) {
-	js, err := bus.JetStream(conn, jetstream.WithPublishAsyncTimeout(requestPatience))
-	s := &stream{js: js, streams: streams, judge: judge}
+func newStream(env *consumer.Env, judge string) (target, error) {
+	js, err := bus.JetStream(env.Conn, jetstream.WithPublishAsyncTimeout(requestPatience))
+	s := &stream{js: js, makeStreams: env.MakeStreams, judge: judge}
 	return target{send: s.send, maxBatch: 1024, due: s.due, dueEvery: inspectEvery}, err
 }
 
@@ -44,7 +45,7 @@ func (s *stream) prepare(ctx context.Context) error {
 	if s.known && reconnects == s.reconnects {
 		return nil
 	}
-	err := s.streams.Ensure(ctx, conn)
+	err := s.makeStreams(ctx)
 	if errors.Is(err, bus.ErrNoJetStream) {
 		s.info, err = nil, nil
 	} else if err == nil {

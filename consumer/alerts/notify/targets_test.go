@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -18,6 +19,7 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/internal/platform/health"
 	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -94,7 +96,10 @@ func startOnNATS(t *testing.T, url string) (driver, *nats.Conn) {
 	conn, err := bus.Flags{Server: url}.Connect(t.Context(), t.Name())
 	must(t, err)
 	t.Cleanup(conn.Close)
-	notifier, err := Config{}.Open(&consumer.Env{Conn: conn, Dir: t.TempDir()}, bus.Streams{})
+	notifier, err := Config{}.Open(&consumer.Env{
+		Conn: conn, Dir: t.TempDir(), Monitor: new(health.Monitor),
+		MakeStreams: func(ctx context.Context) error { return bus.Streams{}.Ensure(ctx, conn) },
+	})
 	must(t, err)
 	d := driver{notifier, t}
 	d.senders[0].dueEvery = 20 * time.Millisecond

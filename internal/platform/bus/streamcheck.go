@@ -48,12 +48,13 @@ func faultOf(have jetstream.StreamConfig, subjects string) string {
 
 func (s Streams) doubts(info *jetstream.StreamInfo) (found []string) {
 	have := info.Config
+	maxBytes, _ := s.maxBytes() // it is valid
 	for _, doubt := range []struct {
 		holds bool
 		text  string
 	}{
 		{s.MaxAge != 0 && s.MaxAge != have.MaxAge, fmt.Sprintf("its maximum age is %v, not the %v of --stream-max-age", have.MaxAge, s.MaxAge)},
-		{s.MaxSize != 0 && int64(s.MaxSize) != have.MaxBytes, fmt.Sprintf("its maximum size is %v, not the %v of --stream-max-size", size.Bytes(max(have.MaxBytes, 0)), s.MaxSize)},
+		{s.MaxSize != "" && int64(maxBytes) != have.MaxBytes, fmt.Sprintf("its maximum size is %v, not the %v of --stream-max-size", size.Bytes(max(have.MaxBytes, 0)), maxBytes)},
 		{s.Replicas != 0 && s.Replicas != have.Replicas, fmt.Sprintf("its replicas are %d, not the %d of --stream-replicas", have.Replicas, s.Replicas)},
 		{s.Compress && have.Compression == jetstream.NoCompression, "it is not compressed, despite --stream-compress"},
 		{s.Replicas == 0 && have.Replicas == 1 && info.Cluster != nil && info.Cluster.RaftGroup+info.Cluster.Name != "", "it has one replica, so it is lost with that server"},

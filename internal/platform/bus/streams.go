@@ -45,7 +45,7 @@ const (
 // Streams is the settings of the streams that a program makes. The zero value has the defaults.
 type Streams struct {
 	MaxAge   time.Duration `name:"stream-max-age" placeholder:"DURATION" help:"How long a new USAGE stream keeps samples (24h)."`
-	MaxSize  size.Bytes    `name:"stream-max-size" placeholder:"SIZE" help:"How much a new USAGE stream keeps (2GiB: under an hour of 1,000 containers)."`
+	MaxSize  string        `name:"stream-max-size" placeholder:"SIZE" help:"How much a new USAGE stream keeps (2GiB: under an hour of 1,000 containers)."`
 	Replicas int           `name:"stream-replicas" placeholder:"N" help:"Copies of a new stream (3 on a cluster, otherwise 1)."`
 	Compress bool          `name:"stream-compress" help:"Compress a new USAGE stream on disk; its limit counts bytes before that. Needs nats-server 2.10."`
 
@@ -62,12 +62,17 @@ func (s Streams) ForPublisher() Streams {
 	return s
 }
 
+func (s Streams) maxBytes() (size.Bytes, error) { return size.Parse(cmp.Or(s.MaxSize, "2GiB")) }
+
 // Validate refuses settings that no stream could work with.
 func (s Streams) Validate() error {
+	maxBytes, err := s.maxBytes()
 	switch {
+	case err != nil:
+		return fmt.Errorf("--stream-max-size: %w", err)
 	case s.MaxAge != 0 && s.MaxAge < time.Second:
 		return errors.New("--stream-max-age must be at least 1s")
-	case s.MaxSize != 0 && s.MaxSize < 1<<20:
+	case maxBytes < 1<<20:
 		return errors.New("--stream-max-size must be at least 1MiB")
 	case s.Replicas < 0 || s.Replicas > 5:
 		return errors.New("--stream-replicas must be from 1 to 5")
@@ -86,9 +91,10 @@ func (s Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 	if err != nil {
 		return err
 	}
+	maxBytes, _ := s.maxBytes() // it is valid
 	usage := jetstream.StreamConfig{
 		Name: schema.StreamUsage, Subjects: []string{schema.NodeSubjects},
-		MaxAge: cmp.Or(s.MaxAge, 24*time.Hour), MaxBytes: int64(cmp.Or(s.MaxSize, 2<<30)),
+		MaxAge: cmp.Or(s.MaxAge, 24*time.Hour), MaxBytes: int64(maxBytes),
 	}
 	if s.Compress {
 		usage.Compression = jetstream.S2Compression

@@ -18,7 +18,7 @@ func TestFlagsShapeANewStreamAndAnOldOneIsOnlyChecked(t *testing.T) {
 	ctx, conn := t.Context(), connect(t, bus.Flags{Server: brokertest.Start(t).URL})
 	js, err := jetstream.New(conn)
 	must(t, err)
-	flags := bus.Streams{MaxAge: time.Minute, MaxSize: 5 << 20, Compress: true}
+	flags := bus.Streams{MaxAge: time.Minute, MaxSize: "5MiB", Compress: true}
 	must(t, flags.Ensure(ctx, conn))
 	must(t, flags.Ensure(ctx, conn))
 	if got := log(); strings.Count(got, "--stream-") != 3 || strings.Count(got, "\n") != 3 {

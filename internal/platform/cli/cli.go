@@ -39,7 +39,7 @@ func Main[Grammar any](name, description string, grammar *Grammar, options ...ko
 		kong.ShortUsageOnError(),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 120}),
 		kong.Embed(new(aboutFlags)),
-		kong.Vars{"hostname": hostname, "data_dir": defaultDataDir(), "version": version(name)},
+		kong.Vars{"hostname": hostname, "data_dir": DefaultDataDir(), "version": version(name)},
 		kong.BindTo(ctx, (*context.Context)(nil)),
 	}, options...)...)
 	answerShell(parser)

@@ -96,7 +96,8 @@ func (d DataDir) takesNoWrites(err error, lockPath string) bool {
 // Close lets another program take the instance.
 func (i *Instance) Close() error { return i.lock.Close() }
 
-func defaultDataDir() string {
+// DefaultDataDir returns the data folder of this user.
+func DefaultDataDir() string {
 	if os.Geteuid() == 0 {
 		return "/var/lib/usagebus"
 	}

@@ -72,6 +72,9 @@ func (f Flags) Lead(ctx context.Context, d *Daemon) (*Daemon, error) {
 	return d, nil
 }
 
+// MakeStreams makes the streams that are missing.
+func (d *Daemon) MakeStreams(ctx context.Context) error { return d.Streams.Ensure(ctx, d.Conn) }
+
 func (d *Daemon) connected() error {
 	if !d.Conn.IsConnected() {
 		return errors.New("not connected to the broker")

@@ -10,8 +10,8 @@ import (
 	"github.com/usagebus/usagebus/internal/text/promtext"
 )
 
-// Label tells apart metrics of one name.
-type Label struct{ Name, Value string }
+// Label tells apart metrics of one name. It is an alias, so that the public API can have the same type.
+type Label = struct{ Name, Value string }
 
 type metric struct {
 	name   string

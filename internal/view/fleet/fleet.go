@@ -51,12 +51,6 @@ func (f *Fleet) Read(read func(*View)) {
 // Name implements [consumer.Machine].
 func (f *Fleet) Name() string { return "fleet" }
 
-// Save implements [consumer.Machine].
-func (f *Fleet) Save() ([]byte, error) { return nil, nil }
-
-// Restore implements [consumer.Machine].
-func (f *Fleet) Restore([]byte) error { return nil }
-
 // Observe implements [consumer.Machine].
 func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 	f.mu.Lock()

@@ -87,7 +87,7 @@ func TestFollowKeepsToTheServersLimitOnARequest(t *testing.T) {
 	config := fmt.Sprintf("listen: %q\njetstream {store_dir: %q, limits {max_request_batch: 100}}", address, t.TempDir())
 	lab.Start(t, lab.Need(t, "nats-server"), "-c", lab.Tree(t, lab.Files{"conf": config})+"/conf").WaitFor("Server is ready")
 	f, conn := follow(t, address)
-	if err := (bus.Streams{MaxSize: 1 << 20}).Ensure(t.Context(), conn); err != nil {
+	if err := (bus.Streams{MaxSize: "1MiB"}).Ensure(t.Context(), conn); err != nil {
 		t.Fatal(err)
 	}
 	alert := fleettest.New(10).Alerts(time.Now())[0]

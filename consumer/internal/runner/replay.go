@@ -1,8 +1,7 @@
-package consumer
+package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -13,7 +12,6 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
@@ -22,31 +20,9 @@ import (
 // replayPatience is how long a replay waits for a message that the broker has promised.
 const replayPatience = 30 * time.Second
 
-func (f Flags) replay(ctx context.Context, p Program, period when.Period) error {
-	conn, err := f.Daemon.Bus.Connect(ctx, p.Name+" replay")
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	if !conn.IsConnected() {
-		return errors.Join(errors.New("cannot replay: the broker is out of reach"), conn.LastError())
-	}
-	outputs := new(output.Set)
-	defer outputs.Close()
-	machines, err := p.Build(&Env{Outputs: outputs, Replay: true, Nodes: f.Nodes})
-	if err != nil {
-		return err
-	}
-	feed := NewFeed(machines...)
-	if err := Replay(ctx, conn, feed, f.Nodes, period); err != nil {
-		return err
-	}
-	return outputs.Commit(nil, true)
-}
-
 // Replay feeds what the broker stored in a period, up to what it has now, and
-// then calls each [Finisher]. The clock is [Clock.Behind] throughout.
-func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, period when.Period) error {
+// then finishes the feed, which is behind throughout.
+func Replay(ctx context.Context, conn *nats.Conn, feed Feed, nodes []string, period when.Period) error {
 	js, err := bus.JetStream(conn)
 	if err != nil {
 		return err
@@ -71,7 +47,7 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 	}
 	slog.Info("replaying", "from", from, "to", to, "stream_starts", held.FirstTime, "stream_ends", held.LastTime)
 	part := newPart(nodes)
-	ordered, err := part.consumer(ctx, js, jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &from})
+	ordered, err := part.consumer(ctx, js, position{Time: from})
 	if err != nil {
 		return err
 	}
@@ -85,12 +61,13 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd()))), progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionClearOnFinish(), progressbar.OptionSetDescription("replaying"))
 	feed.SetBehind(true)
+	reached := from
 	for more := ordered.CachedInfo().NumPending > 0; more; {
 		m, err := messages.Next(jetstream.NextMaxWait(replayPatience))
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
-			return fmt.Errorf("the replay broke off at %v: %w", feed.clock.Now, err)
+			return fmt.Errorf("the replay broke off at %v: %w", reached, err)
 		}
 		meta, err := m.Metadata()
 		if err != nil {
@@ -99,9 +76,10 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 		if !period.Until.IsZero() && !meta.Timestamp.Before(period.Until) {
 			break
 		}
+		reached = meta.Timestamp
 		more = meta.NumPending > 0 && meta.Sequence.Stream < held.LastSeq
 		if part.has(m.Subject()) {
-			if err := feed.unlessSkipped(feed.Receive(deliveryOf(m, meta))); err != nil {
+			if err := feed.Receive(m.Subject(), m.Data(), meta.Timestamp, ageOf(m.Headers())); err != nil {
 				return err
 			}
 		}
@@ -110,18 +88,5 @@ func Replay(ctx context.Context, conn *nats.Conn, feed *Feed, nodes []string, pe
 		}
 	}
 	_ = bar.Finish()
-	stats := feed.Stats()
-	slog.Info("replayed", "ticks", stats.Ticks, "gaps", stats.Gaps, "skipped", stats.Skipped)
-	return feed.finish()
-}
-
-func (f *Feed) finish() error { return finish(f.machines, f.clock) }
-
-func finish(machines []Machine, clock Clock) (err error) {
-	for _, m := range machines {
-		if finisher, ok := m.(Finisher); ok {
-			err = errors.Join(err, finisher.Finish(clock))
-		}
-	}
-	return err
+	return feed.Finish()
 }

@@ -1,4 +1,4 @@
-package consumer
+package runner
 
 import (
 	"context"
@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -25,24 +24,15 @@ func newPart(nodes []string) part {
 	return p
 }
 
-// Filters returns the subject filters for some nodes or, given none, for all.
-func Filters(nodes []string) []string {
-	if len(nodes) == 0 {
-		return []string{schema.NodeSubjects}
-	}
-	return slices.Sorted(maps.Values(newPart(nodes)))
-}
-
-// nodeToken leaves the token escaped, so it does not allocate.
-func nodeToken(subject string) string {
-	token, _, _ := strings.Cut(strings.TrimPrefix(subject, strings.TrimSuffix(schema.NodeSubjects, ">")), ".")
-	return token
-}
-
-func (p part) has(subject string) bool { return len(p) == 0 || p[nodeToken(subject)] != "" }
+func (p part) has(subject string) bool { return len(p) == 0 || p[schema.NodeTokenOf(subject)] != "" }
 
 // consumer asks the broker to filter. One that cannot sends everything, so check each message with has.
-func (p part) consumer(ctx context.Context, js jetstream.JetStream, config jetstream.OrderedConsumerConfig) (jetstream.Consumer, error) {
+func (p part) consumer(ctx context.Context, js jetstream.JetStream, from position) (jetstream.Consumer, error) {
+	// A sequence number holds when the broker's clock is stepped, which a time does not.
+	config := jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: from.Seq}
+	if !from.Exact {
+		config = jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &from.Time}
+	}
 	config.InactiveThreshold, config.FilterSubjects = time.Minute, slices.Sorted(maps.Values(p))
 	ordered, err := js.OrderedConsumer(ctx, schema.StreamUsage, config)
 	if errors.Is(err, jetstream.ErrConsumerMultipleFilterSubjectsNotSupported) {

@@ -1,4 +1,4 @@
-package consumer
+package runner
 
 import (
 	"context"
@@ -23,13 +23,13 @@ func (r *Runner) drain(stopped context.Context) {
 
 // isDrained is also true if there is no telling, or no hope.
 func (r *Runner) isDrained(ctx context.Context) bool {
-	var s source
+	var s subscription
 	var at position
 	var isHopeless bool
-	r.Do(func() {
-		isHopeless = r.source == nil || r.lag > maxLag
+	r.do(func() {
+		isHopeless = r.subscription == nil || r.lag > maxLag
 		if !isHopeless {
-			s, at = *r.source, r.position
+			s, at = *r.subscription, r.position
 		}
 	})
 	if isHopeless {

@@ -1,4 +1,4 @@
-package consumer
+package runner
 
 import (
 	"context"
@@ -20,14 +20,17 @@ var errNoQuorum = errors.New("the stream's leader has lost touch with its replic
 type probe struct {
 	js       jetstream.JetStream
 	consumer string
-	// taken counts the consumer's messages that have arrived.
-	taken uint64
-	// filtered says that the stream has messages that we are not sent.
-	filtered bool
+	// delivered counts the consumer's messages that have arrived.
+	delivered uint64
+	// isFiltered says that the stream has messages that we are not sent.
+	isFiltered bool
 }
 
-// isAtEnd reports whether the stream has nothing for us after a position.
+// isAtEnd reports whether the stream has nothing for us after a position. Without JetStream there is nobody to ask, and it has not.
 func (p probe) isAtEnd(ctx context.Context, at position) (bool, error) {
+	if p.js == nil {
+		return true, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, probePatience)
 	defer cancel()
 	stream, err := p.js.Stream(ctx, schema.StreamUsage)
@@ -38,16 +41,21 @@ func (p probe) isAtEnd(ctx context.Context, at position) (bool, error) {
 	if !hasQuorum(info) {
 		return false, errNoQuorum
 	}
-	// A replica may lag, so the consumer is asked only what the leader cannot tell.
-	if atEnd := info.State.LastSeq == at.Seq; atEnd || at.Exact && !p.filtered && info.State.Msgs > 0 {
-		return atEnd, nil
+	if isAtEnd, isSure := decideEnd(info.State, at, p.isFiltered); isSure {
+		return isAtEnd, nil
 	}
 	consumer, err := stream.Consumer(ctx, p.consumer)
 	if err != nil {
 		return false, err
 	}
 	state := consumer.CachedInfo()
-	return state.NumPending == 0 && state.Delivered.Consumer <= p.taken, nil
+	return state.NumPending == 0 && state.Delivered.Consumer <= p.delivered, nil
+}
+
+// decideEnd says what the stream's leader can tell. Only if it cannot is the consumer asked, since that may be on a replica that lags.
+func decideEnd(held jetstream.StreamState, at position, isFiltered bool) (isAtEnd, isSure bool) {
+	isAtEnd = held.LastSeq == at.Seq
+	return isAtEnd, isAtEnd || at.Exact && !isFiltered && held.Msgs > 0
 }
 
 // hasQuorum is false within seconds for a leader that is cut off, which takes longer to step down.

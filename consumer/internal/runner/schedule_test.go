@@ -1,6 +1,7 @@
-package consumer
+package runner
 
 import (
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -8,20 +9,22 @@ import (
 
 func TestALullBeginsWhenTicksStop(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r, start := &Runner{Feed: NewFeed()}, time.Now()
+		var ticks atomic.Int64
+		start := time.Now()
 		go func() {
 			time.Sleep(600 * time.Millisecond)
 			for range 20 {
 				time.Sleep(10 * time.Millisecond)
-				r.Do(func() { r.Feed.stats.Ticks++ })
+				ticks.Add(1)
 			}
 		}()
-		r.awaitLull(t.Context())
+		awaitLull(t.Context(), ticks.Load)
 		if waited := time.Since(start); waited < 800*time.Millisecond || waited > 900*time.Millisecond {
 			t.Errorf("waited %v for ticks that stopped after 800ms", waited)
 		}
 		start = time.Now()
-		if r.awaitLull(t.Context()); time.Since(start) != maxLullWait {
+		awaitLull(t.Context(), ticks.Load)
+		if time.Since(start) != maxLullWait {
 			t.Errorf("waited %v with no ticks", time.Since(start))
 		}
 	})

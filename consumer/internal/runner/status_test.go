@@ -1,8 +1,9 @@
-package consumer
+package runner
 
 import (
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -14,6 +15,12 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
+// idleFeed has only the methods that a status needs.
+type idleFeed struct{ Feed }
+
+func (idleFeed) Progress() Progress        { return Progress{} }
+func (idleFeed) ShowStatus(*schema.Status) {}
+
 func TestAConsumerThatIsStuckStillSaysSo(t *testing.T) {
 	conn, err := nats.Connect(brokertest.StartCore(t))
 	if err != nil {
@@ -24,7 +31,7 @@ func TestAConsumerThatIsStuckStillSaysSo(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &Runner{Name: "test", Conn: conn, Feed: NewFeed(), Monitor: new(health.Monitor), lag: time.Minute}
+	r := &Runner{Name: "test", Conn: conn, Feed: idleFeed{}, Lock: new(sync.Mutex), Monitor: new(health.Monitor), lag: time.Minute}
 	r.Monitor.Check(func() error { return errors.Join(errors.New("one"), errors.New("two")) })
 	reporter := newStatusReporter(r)
 	next := func() *schema.Status {
@@ -40,7 +47,7 @@ func TestAConsumerThatIsStuckStillSaysSo(t *testing.T) {
 		return status
 	}
 	lab.Eventually(t, "the monitor's trouble", func() bool { return next().Trouble == "one; two" })
-	r.Do(func() {
+	r.do(func() {
 		if status := next(); !strings.HasPrefix(status.Trouble, "it has stood still for") || status.LagUS <= 60e6 {
 			t.Errorf("while the runner is locked, the status is %+v", status)
 		}

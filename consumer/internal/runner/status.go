@@ -1,4 +1,4 @@
-package consumer
+package runner
 
 import (
 	"cmp"
@@ -22,20 +22,13 @@ const (
 	statusPatience = time.Second
 )
 
-// StatusWatcher is a [Machine] that is given its own program's status, with no broker between.
-type StatusWatcher interface {
-	// OwnStatus is called from another goroutine than the machine's other methods. It may keep the status.
-	OwnStatus(*schema.Status)
-}
-
 // statusReporter says how a runner is doing. It never waits long for the runner, as one that is stuck has most to say.
 type statusReporter struct {
 	runner   *Runner
 	identity schema.Status // the fields that never change
-	watchers []StatusWatcher
 
-	last    Condition
-	answer  chan Condition // nil unless the runner has yet to answer
+	last    condition
+	answer  chan condition // nil unless the runner has yet to answer
 	askedAt time.Time
 
 	// After a denial nothing is published until the next connection, which may have other permissions.
@@ -78,38 +71,31 @@ func newStatusReporter(r *Runner) *statusReporter {
 		Type: schema.TypeStatus, Host: schema.CleanName(cmp.Or(host, "unknown")), Name: schema.CleanName(r.Name),
 		StartedUS: time.Now().UnixMicro(), IntervalUS: StatusInterval.Microseconds(),
 	}}
-	for _, m := range r.machines() {
-		if len(s.identity.Machines) < schema.MaxStatusMachines {
-			s.identity.Machines = append(s.identity.Machines, schema.CleanName(m.Name()))
-		}
-		if watcher, ok := m.(StatusWatcher); ok {
-			s.watchers = append(s.watchers, watcher)
-		}
+	for _, part := range r.Parts[:min(len(r.Parts), schema.MaxStatusMachines)] {
+		s.identity.Machines = append(s.identity.Machines, schema.CleanName(part))
 	}
 	return s
 }
 
 func (s *statusReporter) report(stopping bool) {
-	condition, status := s.condition(), s.identity
-	status.LagUS, status.LostMessages, status.Stopping = condition.Lag.Microseconds(), condition.Lost, stopping
-	if condition.Trouble != nil {
-		status.Trouble = schema.CleanPath(strings.ReplaceAll(condition.Trouble.Error(), "\n", "; "))
+	now, status := s.condition(), s.identity
+	status.LagUS, status.LostMessages, status.Stopping = now.lag.Microseconds(), now.lost, stopping
+	if now.trouble != nil {
+		status.Trouble = schema.CleanPath(strings.ReplaceAll(now.trouble.Error(), "\n", "; "))
 	}
-	for _, watcher := range s.watchers {
-		watcher.OwnStatus(&status)
-	}
+	s.runner.Feed.ShowStatus(&status)
 	s.publish(&status)
 }
 
 // condition asks the runner. While that does not answer, it has read nothing since it was asked.
-func (s *statusReporter) condition() Condition {
+func (s *statusReporter) condition() condition {
 	if s.answer == nil {
-		answer := make(chan Condition, 1)
+		answer := make(chan condition, 1)
 		s.answer, s.askedAt = answer, time.Now()
 		go func() {
-			c := s.runner.Condition()
+			c := s.runner.condition()
 			// The monitor has the runner's own trouble, and that of the program's other parts.
-			c.Trouble = cmp.Or(s.runner.Monitor.Trouble(), c.Trouble)
+			c.trouble = cmp.Or(s.runner.Monitor.Trouble(), c.trouble)
 			answer <- c
 		}()
 	}
@@ -119,7 +105,7 @@ func (s *statusReporter) condition() Condition {
 		return s.last
 	case <-time.After(statusPatience):
 		still := time.Since(s.askedAt)
-		return Condition{Lag: s.last.Lag + still, Lost: s.last.Lost, Trouble: fmt.Errorf("it has stood still for %v", still.Round(time.Second))}
+		return condition{lag: s.last.lag + still, lost: s.last.lost, trouble: fmt.Errorf("it has stood still for %v", still.Round(time.Second))}
 	}
 }
 

@@ -1,4 +1,4 @@
-package consumer
+package runner
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 )
 
 const (
+	saveEvery   = 30 * time.Second
 	lullLength  = 50 * time.Millisecond
 	maxLullWait = 1500 * time.Millisecond
 )
@@ -33,13 +34,9 @@ func (s schedule) isUrgent() bool { return s.wanted && s.took < 2*lullLength }
 
 // awaitLull returns when ticks have just stopped coming. Nodes tick together,
 // and a checkpoint of a large fleet would hold up their alerts if it met them.
-func (r *Runner) awaitLull(ctx context.Context) {
+func awaitLull(ctx context.Context, ticks func() int64) {
 	ctx, cancel := context.WithTimeout(ctx, maxLullWait)
 	defer cancel()
-	ticks := func() (count int64) {
-		r.Do(func() { count = r.Feed.stats.Ticks })
-		return count
-	}
 	first := ticks()
 	for last := first; ; {
 		select {

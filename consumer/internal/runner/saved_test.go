@@ -1,0 +1,11 @@
+package runner
+
+import (
+	"testing"
+
+	"github.com/usagebus/usagebus/internal/platform/stored/storedtest"
+)
+
+func TestWhatIsSavedChangesOnlyWithItsVersion(t *testing.T) {
+	storedtest.CheckShape(t, "checkpoint", format)
+}
