@@ -4,7 +4,7 @@ export CGO_ENABLED := 0
 export LAB_BIN := $(CURDIR)/bin
 
 # The packages whose tests depend on the kernel's cgroup version.
-V2_PACKAGES := internal/test/lab publisher publisher/cgroup internal/test/e2e
+V2_PACKAGES := internal/test/lab publisher publisher/internal/cgroup internal/test/e2e
 
 .PHONY: chaos run build test test-v2 test-upgrade lint lint-go lint-js lint-shell lint-python bench dist image image-files test-dist clean
 

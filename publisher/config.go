@@ -7,8 +7,6 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/text/size"
-	"github.com/usagebus/usagebus/publisher/identity"
-	"github.com/usagebus/usagebus/publisher/proctree"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -24,12 +22,37 @@ type Config struct {
 	Interval   time.Duration `default:"1s" help:"Time between ticks."`
 	MaxStale   time.Duration `default:"10s" help:"Read a file again within this time even if it can hardly have changed; 0 reads everything at every tick."`
 	Rootfs     string        `default:"/" type:"path" placeholder:"DIR" help:"Where the host's proc, sys, etc, var and run are (/)."`
-	OutboxSize size.Bytes    `default:"256MiB" placeholder:"SIZE" help:"Disk for ticks that the broker has not confirmed; past it, old ones are thinned out (${default})."`
+	OutboxSize Size          `default:"256MiB" placeholder:"SIZE" help:"Disk for ticks that the broker has not confirmed; past it, old ones are thinned out (${default})."`
 	Vcores     int           `placeholder:"N" help:"The vcores that this node offers to YARN; adds cpu_milli_vcores to the samples."`
 
-	Identity identity.Config `embed:""`
-	Trees    proctree.Config `embed:""`
+	Identity Identity `embed:""`
+	Trees    Trees    `embed:""`
 }
+
+// Identity says how workloads are named and chosen.
+type Identity struct {
+	Include  []string `sep:"none" placeholder:"GLOB" help:"Publish only the workloads that match one of these. A glob is for the name, or starts with name=, tenant=, runtime= or cgroup=. Repeatable."`
+	Exclude  []string `sep:"none" placeholder:"GLOB" help:"Leave out the workloads that match, even if they are included. Repeatable."`
+	Labels   []string `name:"label" placeholder:"KEY" help:"Publish this label of each container that has it. Repeatable."`
+	Runtimes []string `name:"runtime" sep:"none" placeholder:"NAME=PATTERN" help:"Take cgroups that match for workloads, as in ci=jobs/{tenant}/{group}/job-{name}. Repeatable."`
+
+	DockerRoot   string `placeholder:"DIR" help:"Docker's data root, if dockerd has it from its command line."`
+	PodmanRoot   string `placeholder:"DIR" help:"Podman's storage, if podman has it from its command line."`
+	MesosWorkDir string `placeholder:"DIR" help:"The Mesos agent's work_dir (/var/lib/mesos)."`
+}
+
+// Trees says which process trees to follow. The zero value follows none.
+type Trees struct {
+	Track       []string `sep:"none" placeholder:"PID|GLOB" help:"Follow a process and its descendants, or those of each pid file that a pattern matches. May be repeated."`
+	TrackOwner  []string `placeholder:"USER" help:"Take this user's pid files on trust, like those of root and of system accounts. May be repeated."`
+	AnnounceDir string   `default:"/dev/shm/usagebus" placeholder:"DIR" help:"Folder in which process trees are announced (${default}); empty for none."`
+}
+
+// Size is a number of bytes.
+type Size int64
+
+// UnmarshalText reads a size such as 256MiB or 2GB.
+func (s *Size) UnmarshalText(text []byte) error { return (*size.Bytes)(s).UnmarshalText(text) }
 
 // Check says what is wrong with the configuration.
 func (c Config) Check() error {

@@ -9,13 +9,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/usagebus/usagebus/internal/platform/health"
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/internal/outbox"
 )
 
 type tickCounts struct{ count, missed, lastTook atomic.Int64 }
 
-func monitor(m *health.Monitor, dir string, ticks *tickCounts, sampler *Sampler, box *outbox.Outbox) {
+func monitor(m Monitor, dir string, ticks *tickCounts, sampler *Sampler, box *outbox.Outbox) {
 	m.Counter("publisher_ticks_total", "Ticks taken.", func() float64 { return float64(ticks.count.Load()) })
 	m.Counter("publisher_ticks_missed_total", "Ticks not taken in time.", func() float64 { return float64(ticks.missed.Load()) })
 	m.Gauge("publisher_tick_duration_seconds", "Time to read and encode the last tick.", func() float64 { return time.Duration(ticks.lastTook.Load()).Seconds() })

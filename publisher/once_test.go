@@ -14,7 +14,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/publisher/internal/bootfile"
-	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/publisher/internal/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 

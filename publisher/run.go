@@ -8,9 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/platform/daemon"
 	"github.com/usagebus/usagebus/publisher/internal/folder"
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/internal/outbox"
 )
 
 // Once writes one tick as JSON Lines.
@@ -30,31 +29,31 @@ func Once(config Config, out io.Writer) error {
 // Run publishes a tick at once, and then at each multiple of the interval,
 // until the context ends. It samples whether or not the broker is there. Before it returns
 // it takes a last tick, which the broker has then confirmed or the outbox keeps.
-func Run(ctx context.Context, config Config, d *daemon.Daemon) error {
-	sampler, err := NewSampler(config, d.Dir)
+func Run(ctx context.Context, config Config, host Host) error {
+	sampler, err := NewSampler(config, host.Dir)
 	if err != nil {
 		return err
 	}
 	for _, lack := range Lacks(config.Rootfs) {
 		slog.Warn("this publisher cannot see all of the host", "lacks", lack)
 	}
-	names := folder.OpenNames(d.Dir, config.owner())
+	names := folder.OpenNames(host.Dir, config.owner())
 	sampler.formerNode = names.FormerOnceSent()
 	box := outbox.Open(outbox.Config{
-		Dir: filepath.Join(d.Dir, folder.OutboxName), LimitBytes: int64(config.OutboxSize), Interval: config.Interval,
-		BootID: sampler.bootID, Conn: d.Conn, Streams: d.Streams, Node: config.Node, Names: names,
+		Dir: filepath.Join(host.Dir, folder.OutboxName), LimitBytes: int64(config.OutboxSize), Interval: config.Interval,
+		BootID: sampler.bootID, Conn: host.Conn, EnsureStreams: host.EnsureStreams, Node: config.Node, Names: names,
 	})
 	sampler.seq = box.SkippedSeq()
 	var ticks tickCounts
-	monitor(d.Monitor, d.Dir, &ticks, sampler, box)
-	beat := d.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
+	monitor(host.Monitor, host.Dir, &ticks, sampler, box)
+	beat := host.Monitor.Pulse("sampling", 3*config.Interval+10*time.Second)
 
 	var previous time.Time
 	for at := range schedule(ctx, config.Interval, time.Now) {
 		began := time.Now()
 		box.Put(sampler.Tick(at))
 		if ticks.count.Add(1) == 1 {
-			d.Monitor.Ready()
+			host.Monitor.Ready()
 		} else {
 			ticks.missed.Add(max(0, int64((began.Sub(previous)-config.Interval/2)/config.Interval)))
 		}

@@ -11,12 +11,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagebus/usagebus/publisher/cgroup"
-	"github.com/usagebus/usagebus/publisher/identity"
 	"github.com/usagebus/usagebus/publisher/internal/bootfile"
-	"github.com/usagebus/usagebus/publisher/node"
-	"github.com/usagebus/usagebus/publisher/proctree"
-	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/publisher/internal/cgroup"
+	"github.com/usagebus/usagebus/publisher/internal/identity"
+	"github.com/usagebus/usagebus/publisher/internal/node"
+	"github.com/usagebus/usagebus/publisher/internal/proctree"
+	"github.com/usagebus/usagebus/publisher/internal/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -42,7 +42,7 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	if err := config.Check(); err != nil {
 		return nil, err
 	}
-	resolver, err := identity.New(config.Rootfs, config.Identity)
+	resolver, err := identity.New(config.Rootfs, identity.Config(config.Identity))
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +50,7 @@ func NewSampler(config Config, stateDir string) (*Sampler, error) {
 	s.bootID = node.BootID(config.Rootfs)
 	// To the collectors, a new epoch is as a new boot: their files are void, and their incarnations new.
 	s.epoch = bootfile.Resume(stateDir, s.bootID, cgroup.LedgerFile, proctree.TreesFile)
-	trees, err := proctree.New(config.Trees, config.Rootfs, stateDir, s.epoch.ID, &s.faults)
+	trees, err := proctree.New(proctree.Config(config.Trees), config.Rootfs, stateDir, s.epoch.ID, &s.faults)
 	if err != nil {
 		return nil, err
 	}

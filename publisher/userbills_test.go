@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
-	"github.com/usagebus/usagebus/publisher/snapshot"
+	"github.com/usagebus/usagebus/publisher/internal/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/internal/platform/daemon"
+	"github.com/usagebus/usagebus/internal/tool/nodedaemon"
 	"github.com/usagebus/usagebus/publisher"
 )
 
@@ -41,10 +42,10 @@ func (c *command) Run(ctx context.Context) error {
 	// A tick is one step after another, and a second thread would only be woken to find no work.
 	runtime.GOMAXPROCS(1)
 	daemon.KeepHeapSmall()
-	d, err := c.Publisher.Start(ctx, c.Daemon)
+	d, err := nodedaemon.Start(ctx, c.Publisher, c.Daemon)
 	if err != nil {
 		return err
 	}
 	defer d.Close()
-	return publisher.Run(ctx, c.Publisher, d)
+	return nodedaemon.Run(ctx, c.Publisher, d)
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/internal/platform/daemon"
 	"github.com/usagebus/usagebus/internal/text/size"
+	"github.com/usagebus/usagebus/internal/tool/nodedaemon"
 	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/internal/view/web"
 	"github.com/usagebus/usagebus/publisher"
@@ -90,7 +91,7 @@ func (c *upCommand) Run(ctx context.Context) error {
 		return err
 	}
 	defer log.Close()
-	node, err := c.Publisher.Join(ctx, c.Daemon, consumers.Monitor)
+	node, err := nodedaemon.Join(ctx, c.Publisher, c.Daemon, consumers.Monitor)
 	if err != nil {
 		return err
 	}
@@ -175,7 +176,7 @@ func (c *upCommand) pump(ctx context.Context, node *daemon.Daemon, consume func(
 	group.Go(func() error { return consume(consuming) })
 	group.Go(func() error {
 		defer stopConsuming()
-		return publisher.Run(publishing, c.Publisher, node)
+		return nodedaemon.Run(publishing, c.Publisher, node)
 	})
 	return group.Wait()
 }

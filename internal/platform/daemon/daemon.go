@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 
 	"github.com/nats-io/nats.go"
 
@@ -29,7 +30,7 @@ type Daemon struct {
 	Streams bus.Streams
 	Monitor *health.Monitor
 
-	instance *cli.Instance
+	lock io.Closer
 }
 
 // Start starts a program's first daemon. Its instance is the one given, unless the flags name another.
@@ -43,7 +44,7 @@ func (f Flags) Start(ctx context.Context, instance string, options ...nats.Optio
 	if err != nil {
 		return nil, err
 	}
-	d, err := f.Connect(ctx, chosen, locked, options...)
+	d, err := f.Connect(ctx, chosen, locked.Dir, locked, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -51,12 +52,12 @@ func (f Flags) Start(ctx context.Context, instance string, options ...nats.Optio
 }
 
 // Connect starts a daemon with no monitor, in a folder that the caller has locked. The daemon takes the lock over.
-func (f Flags) Connect(ctx context.Context, name string, locked *cli.Instance, options ...nats.Option) (*Daemon, error) {
+func (f Flags) Connect(ctx context.Context, name, dir string, lock io.Closer, options ...nats.Option) (*Daemon, error) {
 	conn, err := f.Bus.Connect(ctx, name, options...)
 	if err != nil {
-		return nil, errors.Join(err, locked.Close())
+		return nil, errors.Join(err, lock.Close())
 	}
-	return &Daemon{Dir: locked.Dir, Conn: conn, Streams: f.Streams, instance: locked}, nil
+	return &Daemon{Dir: dir, Conn: conn, Streams: f.Streams, lock: lock}, nil
 }
 
 // Lead makes a daemon the program's first, which has the monitor. It closes the daemon if it cannot.
@@ -85,5 +86,5 @@ func (d *Daemon) connected() error {
 // Close ends the connection and frees the instance.
 func (d *Daemon) Close() {
 	d.Conn.Close()
-	_ = d.instance.Close() // the kernel drops the lock in any case
+	_ = d.lock.Close() // the kernel drops the lock in any case
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/publisher"
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/publishertest"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -74,7 +74,7 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 	}
 	slog.SetDefault(slog.New(slog.DiscardHandler)) // a thousand nodes would each say the same
 	var nodes []string
-	var boxes []*outbox.Outbox
+	var boxes []publishertest.Outbox
 	for n := range fleetNodes {
 		config.Node = fmt.Sprintf("node-%04d", n)
 		conn, err := t.connect(ctx, config.ConnectOptions()...)
@@ -83,7 +83,7 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 		}
 		nodes = append(nodes, config.Node)
 		// A late tick waits in memory, as real nodes would not save theirs with the broker's CPU and disk.
-		boxes = append(boxes, outbox.Open(outbox.Config{Dir: t.path(config.Node), LimitBytes: 64 << 20, Interval: time.Minute, Conn: conn}))
+		boxes = append(boxes, publishertest.OpenOutbox(t.path(config.Node), conn))
 	}
 	unconfirmed := make(chan int, 1)
 	go func() {
@@ -104,7 +104,7 @@ func (t *trial) simulate(ctx context.Context) (<-chan int, error) {
 		}
 		time.Sleep(2 * time.Second)
 		for _, box := range boxes {
-			due -= int(box.Stats().Confirmed)
+			due -= box.Confirmed()
 		}
 		unconfirmed <- due
 	}()

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usagebus/usagebus/publisher/snapshot"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -166,7 +166,7 @@ type FakeProcess struct {
 // StartProcess makes a process in a cgroup.
 func (n *FakeNode) StartProcess(group *FakeCgroup, parent int) *FakeProcess {
 	n.lastPid++
-	p := &FakeProcess{Pid: n.lastPid, group: group, parent: parent, start: time.Duration(snapshot.UptimeUS()) * time.Microsecond}
+	p := &FakeProcess{Pid: n.lastPid, group: group, parent: parent, start: time.Duration(UptimeUS()) * time.Microsecond}
 	staging := filepath.Join(n.Root, "staging")
 	Write(n.t, staging, Files{
 		"stat":   p.stat(),
@@ -199,4 +199,11 @@ func (p *FakeProcess) Use(cpu time.Duration) {
 func (p *FakeProcess) Orphan() {
 	p.parent = 1
 	p.writeStat()
+}
+
+// UptimeUS reads CLOCK_BOOTTIME, by which publishers stamp their ticks.
+func UptimeUS() int64 {
+	var now unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &now) // fails only for an unknown clock
+	return now.Nano() / 1e3
 }

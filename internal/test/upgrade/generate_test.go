@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
-	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -123,7 +122,7 @@ func (s *story) store(layout, path string) {
 	check(os.CopyFS(filepath.Join(dir, "data"), os.DirFS(s.dir)))
 	check(os.CopyFS(filepath.Join(dir, "node"), os.DirFS(s.node.Root)))
 	text := must(json.MarshalIndent(manifest{
-		truth: s.truth, Layout: layout, UnitID: folderID(s.unit.Dir()), UptimeUS: snapshot.UptimeUS(),
+		truth: s.truth, Layout: layout, UnitID: folderID(s.unit.Dir()), UptimeUS: lab.UptimeUS(),
 		Webhook:      outputRecord{s.webhook.URL, s.webhook.changes()},
 		Alertmanager: outputRecord{s.alertmanager.URL, s.alertmanager.changes()},
 	}, "", "  "))

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
-	"github.com/usagebus/usagebus/publisher/snapshot"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -75,7 +74,7 @@ func TestAStoredLedgerAndTreesGoOn(t *testing.T) {
 		s.node.Root = s.nodeRoot
 		s.recogniseUnit()
 		// Uptime does not go back within a boot. This waits only on a machine that has just started.
-		time.Sleep(time.Duration(s.UptimeUS-snapshot.UptimeUS()) * time.Microsecond)
+		time.Sleep(time.Duration(s.UptimeUS-lab.UptimeUS()) * time.Microsecond)
 		s.start(today, broker)
 		conn := s.connect(today)
 		samples := must(conn.SubscribeSync("usage.v1.node.*.container.*"))

@@ -8,7 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/publisher/internal/bootfile"
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/internal/outbox"
 	"github.com/usagebus/usagebus/schema"
 )
 

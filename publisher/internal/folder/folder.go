@@ -12,7 +12,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/usagebus/usagebus/internal/platform/cli"
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/internal/outbox"
 	"github.com/usagebus/usagebus/schema"
 )
 

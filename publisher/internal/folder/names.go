@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"path/filepath"
 
-	"github.com/usagebus/usagebus/publisher/outbox"
+	"github.com/usagebus/usagebus/publisher/internal/outbox"
 )
 
 // Names follows the names under which a folder's ticks reach the consumers. It

@@ -1,0 +1,234 @@
+// Package cgroup collects the workloads that have cgroups of their own, on
+// v1, v2 and hybrid hosts.
+package cgroup
+
+import (
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/usagebus/usagebus/publisher/internal/blockdev"
+	"github.com/usagebus/usagebus/publisher/internal/identity"
+	"github.com/usagebus/usagebus/publisher/internal/snapshot"
+	"github.com/usagebus/usagebus/publisher/internal/userbill"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// forgetDevicesEvery is in ticks. A block device's number can come to mean another.
+const forgetDevicesEvery = 60
+
+// maxNamesWait bounds how long a run's first tick waits for the names in users' files.
+const maxNamesWait = 10 * time.Second
+
+// Config is what the collector needs.
+type Config struct {
+	Rootfs             string
+	Interval, MaxStale time.Duration
+	// StateDir is where the ledger is kept, or "".
+	StateDir string
+	BootID   string
+	Identity *identity.Resolver
+	Faults   *snapshot.Faults
+}
+
+// Collector follows a machine's cgroups. It comes after the node's collector,
+// whose findings let it skip reads.
+type Collector struct {
+	config   Config
+	layout   *layout
+	proc     procfs.FS
+	listener sync.WaitGroup
+
+	mu       sync.Mutex // guards the rest, between the tick and notifications
+	closed   bool
+	files    fileReader
+	watcher  watcher
+	settings settingsWatch
+	ledger   ledger
+
+	top      *group
+	branches []*group // those that may have workloads below them
+	searched bool     // the first search is over, so what is found is new
+	removed  bool     // the lists have something to drop
+	listings uint32
+	entries  [32 << 10]byte
+
+	readers, active   []*reader
+	workloads, inners []*workload
+	young             []*workload
+	ids               map[string]idHolder
+
+	guests    map[int64]*guest // by incarnation
+	guestList []*guest
+	grants    userbill.Grants
+
+	hostNamespace string // "" if we may not know it, and so cannot tell any other from it
+	namespaces    map[string]*namespace
+	kills         killCount
+
+	tickUS, pollUS int64
+	turn           int64
+	missedWorkload bool // since the last tick
+	nodeKilled     bool
+}
+
+// New starts following the cgroups under the configuration's root.
+func New(config Config) *Collector {
+	c := &Collector{config: config, layout: findLayout(config.Rootfs), ids: map[string]idHolder{}, guests: map[int64]*guest{}}
+	c.proc, _ = procfs.NewFS(filepath.Join(config.Rootfs, "proc"))
+	c.files = newFileReader(c.layout, config.Faults)
+	c.files.disks.devices = blockdev.New(config.Rootfs)
+	c.hostNamespace, c.namespaces = c.namespaceOf(1), map[string]*namespace{}
+	c.ledger = openLedger(config.StateDir, config.BootID)
+	return c
+}
+
+// start makes the first search, in the first tick so that nothing can start and end before it.
+func (c *Collector) start(nowUS int64) {
+	if slices.ContainsFunc(c.layout.searched, func(h *hierarchy) bool { return h.live }) {
+		c.watcher.open()
+		c.settings = newSettingsWatch(&c.files)
+		c.watcher.spareForUsers = 2 * c.settings.most
+	}
+	c.top = &group{}
+	c.branches = append(c.branches, c.top)
+	for h, hierarchy := range c.layout.searched {
+		c.appear(c.top, h, hierarchy.identify(""), nowUS)
+	}
+	c.searched = true
+	if c.watcher.file != nil {
+		c.listener.Go(c.listen)
+	}
+}
+
+// Collect implements [snapshot.Collector].
+func (c *Collector) Collect(s *snapshot.Snapshot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.searched {
+		c.start(s.UptimeUS)
+	} else {
+		c.drain()
+		c.search(s.UptimeUS)
+	}
+	if c.files.tick%forgetDevicesEvery == 0 {
+		c.files.disks.devices.Forget()
+	}
+	c.nodeKilled = s.Node.Values.Has(schema.OOMKills) && s.Still&snapshot.OOMKills == 0
+
+	c.dropRemoved()
+	c.findInners()
+	c.readTick(s)
+	for i := 0; i < len(c.workloads); i++ { //nolint:intrange // one that ends may add its successor
+		c.follow(c.workloads[i], s)
+	}
+	c.takeUsersNames()
+	c.readNetworks(s.UptimeUS)
+	c.findInners()
+	c.report(s)
+	c.pollYoung()
+
+	s.Node.MissedWorkload, c.missedWorkload = c.missedWorkload, false
+	c.tickUS = s.UptimeUS
+	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
+	c.config.Faults.Report("the ledger", c.config.StateDir, c.saveLedger(s))
+}
+
+// takeUsersNames takes up what has been found in users' files. Only a run's first tick waits for that.
+func (c *Collector) takeUsersNames() {
+	if c.tickUS == 0 {
+		c.config.Identity.AwaitNames(min(c.config.Interval/4, maxNamesWait))
+	}
+	for _, w := range c.workloads {
+		if w.sample.NamedBy != "" {
+			w.group.match.TakeNames(&w.sample.Workload)
+		}
+	}
+}
+
+func (c *Collector) dropRemoved() {
+	if c.removed {
+		c.removed = false
+		c.branches = slices.DeleteFunc(c.branches, func(g *group) bool { return !g.exists() })
+		c.readers = slices.DeleteFunc(c.readers, func(r *reader) bool { return r.closed })
+		clear(c.active[:cap(c.active)])
+	}
+}
+
+// findInners lists the workloads that are inside a unit or a user slice.
+func (c *Collector) findInners() {
+	clear(c.inners)
+	c.inners = c.inners[:0]
+	for _, w := range c.workloads {
+		if w.state != ended {
+			w.outer = w.group.outerWorkload()
+		}
+		if w.outer != nil && w.isReported() {
+			c.inners = append(c.inners, w)
+		}
+	}
+}
+
+// follow moves a workload along its life by what the tick has read.
+func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
+	nowUS, r := s.UptimeUS, w.reader
+	if w.doubted && w.state != ended {
+		w.doubted = false
+		for h := range c.layout.searched {
+			c.lookAgain(w.group.parent, h, path.Base(w.group.path), nowUS)
+		}
+	}
+	if w.state == ended {
+		return
+	}
+	if r.reads == 0 { // found after the tick's reads
+		c.files.readAll(r)
+	}
+	if cpuUS, known := r.values.Get(schema.CPUUsageUS); known && cpuUS < w.books.kernel.OrZero(schema.CPUUsageUS) {
+		// Someone has reset the counter, as v1 allows. The old series ends with its last reading.
+		next := c.succeed(w, nowUS)
+		next.books.Adjustments.Removed.Clear(schema.CPUUsageUS)
+		r.values.Copy(schema.CPUUsageUS, &w.books.kernel)
+		return
+	}
+
+	hasTasks := r.values.OrZero(schema.Pids) > 0 && w.state == alive && w.emptiedUS == 0
+	isUnwatched := w.eventsWatch == 0 && (w.state == idle || !r.live)
+	if !hasTasks && (r.due&ran != 0 || isUnwatched || w.emptiedUS != 0) {
+		c.probe(w, nowUS)
+	}
+	if w.state == alive && w.published && w.emptiedUS != 0 && w.emptiedUS <= c.tickUS {
+		c.files.readAll(r)
+		c.succeed(w, nowUS)
+	} else if w.state == alive && !w.described && w.lookups.due() {
+		c.describe(w)
+	}
+}
+
+// Close implements [snapshot.Collector].
+func (c *Collector) Close() error {
+	c.mu.Lock()
+	c.closed, c.ledger.Dirty = true, c.searched
+	var err error
+	if c.searched {
+		err = c.ledger.save(c.workloads, c.tickUS)
+	}
+	for _, r := range c.readers {
+		c.files.releaseAll(r)
+	}
+	for _, ns := range c.namespaces {
+		c.files.release(&ns.file)
+	}
+	c.settings.close()
+	c.layout.close()
+	c.mu.Unlock()
+	if c.watcher.file != nil {
+		_ = c.watcher.file.Close()
+	}
+	c.listener.Wait()
+	return err
+}

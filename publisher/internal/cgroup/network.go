@@ -1,0 +1,232 @@
+package cgroup
+
+import (
+	"bytes"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/publisher/internal/identity"
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// podRemembered is how long a pod's namespace is known with no container in
+// it. It outlasts Kubernetes' longest wait before a restart.
+const podRemembered = 10 * time.Minute
+
+// Whoever makes a namespace can make any number of interfaces in it, at some 130 bytes of net/dev each.
+const (
+	maxNetDevBytes     = 256 << 10
+	maxUserNetDevBytes = 8 << 10
+)
+
+// netColumns are the columns of net/dev that we use.
+var netColumns = [...]struct {
+	index int
+	field schema.Field
+}{
+	{0, schema.NetRxBytes}, {1, schema.NetRxPackets}, {3, schema.NetRxDrops},
+	{8, schema.NetTxBytes}, {9, schema.NetTxPackets}, {11, schema.NetTxDrops},
+}
+
+type netCounters [len(netColumns)]uint64
+
+// namespace is a network namespace other than the host's. Its traffic is in
+// the sample of one member, the owner.
+type namespace struct {
+	members []*workload
+	owner   *workload
+	// The held file outlives the processes, and so gives the final counters.
+	file     file
+	path     string
+	maxBytes int
+
+	counters netCounters
+	counted  netCounters // by its earlier owners
+	due      bool
+	pod      string
+	leftUS   int64
+}
+
+// seekNetwork looks for a workload's namespace, less and less often: a
+// runtime puts its process in the cgroup first, and in a namespace later.
+func (c *Collector) seekNetwork(w *workload, nowUS int64) {
+	if !c.wantsNetwork(w) || nowUS < w.seekUS {
+		return
+	}
+	w.seekUS, w.sought = nowUS+max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS), true
+	pid := c.firstProcess(w)
+	name := c.namespaceOf(pid)
+	if start := w.sample.StartUptimeUS; name == c.hostNamespace && start > 0 {
+		w.seekUS = max(w.seekUS, nowUS+nowUS-start) // it may be far older than this run
+	}
+	if name == "" || name == c.hostNamespace {
+		return
+	}
+	ns := c.namespaces[name]
+	if ns == nil {
+		ns = new(namespace)
+		c.namespaces[name] = ns
+	}
+	if len(ns.members) == 0 {
+		ns.path = filepath.Join(c.config.Rootfs, "proc", strconv.Itoa(pid), "net/dev")
+		ns.maxBytes = maxNetDevBytes
+		if w.group.slice != nil {
+			ns.maxBytes = maxUserNetDevBytes
+		}
+		// The kernel gives a namespace's number to the next one at once.
+		if !c.readNetwork(ns) || ns.pod != w.sample.Group || ns.counters[0] < ns.counted[0] {
+			ns.counted = netCounters{}
+		}
+		if ns.pod = w.sample.Group; !ns.file.ok {
+			delete(c.namespaces, name)
+			return
+		}
+	}
+	ns.members, ns.due, w.namespace = append(ns.members, w), true, ns
+}
+
+func (c *Collector) wantsNetwork(w *workload) bool {
+	return c.hostNamespace != "" && w.namespace == nil && w.state == alive && w.emptiedUS == 0
+}
+
+// firstProcess returns one of a workload's processes, or 0. Below a unit or
+// a slice it does not look, as what is there has a network of its own.
+func (c *Collector) firstProcess(w *workload) int {
+	text, _ := c.files.ReadFile(c.layout.searched[w.anchor].fd, w.group.path, "cgroup.procs")
+	word, _ := kernfile.Word(text)
+	if pid, ok := kernfile.Uint(word); ok || w.group.match.Kind != identity.Container {
+		return int(pid)
+	}
+	if pids := c.processesOf(w); len(pids) > 0 {
+		return slices.Min(pids)
+	}
+	return 0
+}
+
+// namespaceOf returns "" for a process that has gone, or that we may not see.
+func (c *Collector) namespaceOf(pid int) string {
+	dir := filepath.Join(c.config.Rootfs, "proc", strconv.Itoa(pid))
+	if len(c.layout.searched) == 0 || !c.layout.searched[0].live {
+		link, _ := os.Readlink(dir + "/ns/net")
+		return link
+	}
+	// Each namespace has a net/dev inode of its own, which takes no privilege to see, as that link does.
+	var stat unix.Stat_t
+	if unix.Stat(dir+"/net/dev", &stat) != nil {
+		return ""
+	}
+	return strconv.FormatUint(stat.Ino, 10)
+}
+
+// readNetworks reads each namespace in which something ran.
+func (c *Collector) readNetworks(nowUS int64) {
+	for _, r := range c.active {
+		if w := r.group.workload; w != nil && r.due&ran != 0 {
+			// A process must run to change its namespace.
+			if w.sought = w.sought && r.resting; !w.sought {
+				c.seekNetwork(w, nowUS)
+			}
+			if w.namespace != nil {
+				w.namespace.due = true
+			}
+		}
+	}
+	maps.DeleteFunc(c.namespaces, func(_ string, ns *namespace) bool {
+		if ns.due && len(ns.members) > 0 {
+			c.credit(ns)
+		}
+		return len(ns.members) == 0 && (ns.pod == "" || nowUS-ns.leftUS > podRemembered.Microseconds())
+	})
+}
+
+// credit puts a namespace's current counters in its owner's reading.
+func (c *Collector) credit(ns *namespace) {
+	if ns.due = false; !c.readNetwork(ns) {
+		return
+	}
+	if ns.owner == nil {
+		ns.owner = slices.MinFunc(ns.members, func(a, b *workload) int { return int(a.sample.StartUptimeUS - b.sample.StartUptimeUS) })
+		// Its owner may have ended while the publisher was stopped.
+		if ns.owner.books.SharesNetwork && ns.counted == (netCounters{}) {
+			ns.counted = ns.counters
+		}
+		for i, column := range netColumns {
+			ns.owner.books.countFrom(column.field, float64(ns.counted[i]))
+		}
+	}
+	for _, w := range ns.members {
+		if shares := w != ns.owner; shares != w.books.SharesNetwork {
+			w.books.SharesNetwork, c.ledger.Dirty = shares, true
+		}
+	}
+	for i, column := range netColumns {
+		ns.owner.reader.values.Set(column.field, float64(ns.counters[i]))
+	}
+	ns.owner.reader.due |= ran
+}
+
+// leaveNetwork takes a workload's last reading, and hands its namespace over.
+func (c *Collector) leaveNetwork(w *workload, nowUS int64) {
+	ns := w.namespace
+	if ns == nil {
+		return
+	}
+	if c.credit(ns); ns.owner == w {
+		ns.owner, ns.counted, ns.due = nil, ns.counters, true
+	}
+	w.namespace, w.seekUS, w.sought = nil, 0, false
+	if ns.members = slices.DeleteFunc(ns.members, func(m *workload) bool { return m == w }); len(ns.members) == 0 {
+		ns.leftUS = nowUS
+		c.files.release(&ns.file) // or we would keep the namespace alive
+	}
+}
+
+func (c *Collector) readNetwork(ns *namespace) bool {
+	text, err := c.files.text(&ns.file, unix.AT_FDCWD, ns.path, "", c.layout.searched[0].live, ns.maxBytes)
+	var counters netCounters
+	if err == nil {
+		counters, err = parseNetDev(text)
+	}
+	if ns.file.ok = err == nil; ns.file.ok {
+		ns.counters = counters
+	} else {
+		c.files.release(&ns.file)
+		c.config.Faults.Report("net/dev", ns.path, err)
+	}
+	return ns.file.ok
+}
+
+// parseNetDev adds up all interfaces but loopback.
+func parseNetDev(text []byte) (sum netCounters, err error) {
+	if len(text) == 0 {
+		return sum, kernfile.ErrCutShort
+	}
+	for len(text) > 0 {
+		var line []byte
+		line, text = kernfile.Line(text)
+		name, figures, isInterface := bytes.Cut(line, []byte(":"))
+		if !isInterface || string(bytes.TrimSpace(name)) == "lo" {
+			continue
+		}
+		for index, next := 0, 0; next < len(netColumns); index++ {
+			var word []byte
+			word, figures = kernfile.Word(figures)
+			count, ok := kernfile.Uint(word)
+			if !ok {
+				return sum, kernfile.ErrMalformed
+			}
+			if index == netColumns[next].index {
+				sum[next] += count
+				next++
+			}
+		}
+	}
+	return sum, nil
+}

@@ -1,0 +1,266 @@
+package cgroup
+
+import (
+	"errors"
+	"iter"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/publisher/internal/kernfile"
+	"github.com/usagebus/usagebus/publisher/internal/snapshot"
+)
+
+// hotWithin is the most ticks between two reads of a file that is worth
+// holding open. Each held file costs a page of kernel memory.
+const hotWithin = 2
+
+// maxSubtree bounds a look at all that is inside a workload, which may make cgroups of its own.
+const maxSubtree = 10_000
+
+// reader keeps one cgroup's reading current.
+type reader struct {
+	group *group
+	// due is why files are read in this tick, and again is why in the next.
+	due, again  reason
+	moved       reason // of the files whose numbers changed in this tick
+	refreshUS   int64  // when every file is due
+	reads       int    // full ones so far
+	resting     bool   // it has used no CPU since before its last full read
+	live        bool   // it is a workload on a running kernel, not in a captured tree
+	hasCPUAcct  bool
+	closed      bool
+	unwatchable bool
+	watches     []watchID // the [settingsWatch]'s
+	killsBelow  float64
+	files       []file // one for each of the plan's steps
+	reading
+}
+
+type file struct {
+	fd       int32 // one more than the descriptor, so 0 when it is not held
+	readTick uint32
+	ok       bool
+}
+
+// step is a source on this machine.
+type step struct {
+	*source
+	hierarchy *hierarchy
+}
+
+// fileReader does the readers' I/O.
+type fileReader struct {
+	kernfile.Reader
+	plan   []step
+	disks  diskCounter
+	faults *snapshot.Faults
+	tick   uint32
+	// noKills is set during the reads of a tick before which the node killed nothing.
+	noKills bool
+	// spare is how many more descriptors may be held.
+	spare int
+}
+
+func newFileReader(l *layout, faults *snapshot.Faults) fileReader {
+	// Go has raised the soft limit to the hard one. Some are left for everything else.
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
+	most := int(min(limit.Cur, 1<<20))
+	f := fileReader{faults: faults, tick: hotWithin, spare: most - min(most/4, 256) - 64}
+	for i := range sources {
+		if h := l.of[sources[i].controller]; h != nil && h.version == sources[i].version {
+			f.plan = append(f.plan, step{&sources[i], h})
+		}
+	}
+	return f
+}
+
+// readKind reads one kind of file across cgroups, which keeps the kernel's
+// code and data for it in the processor's caches.
+func (f *fileReader) readKind(index int, readers []*reader) {
+	when := f.plan[index].when
+	for _, r := range readers {
+		if r.due&when != 0 {
+			f.read(index, r)
+		} else if r.due&stale != 0 {
+			f.release(&r.files[index])
+		}
+	}
+}
+
+// readAll reads every file of one cgroup, between ticks or for the last time.
+func (f *fileReader) readAll(r *reader) {
+	for index := range f.plan {
+		f.read(index, r)
+	}
+	r.reads++
+	r.resting = false // the tick will not see the CPU counter move
+}
+
+func (f *fileReader) read(index int, r *reader) {
+	step, state := &f.plan[index], &r.files[index]
+	if step.only != nil && !step.only(r) {
+		if state.ok {
+			state.ok = false
+			f.release(state)
+			step.clear(&r.reading)
+		}
+		return
+	}
+	text, err := f.stepText(step, state, r.group.path)
+	if err != nil && snapshot.Gone(err) && (state.ok || r.group.isEmptied()) {
+		// The cgroup is being removed, and its last reading stands. If not, the next tick finds out.
+		state.ok = false
+		r.again |= step.when
+		r.group.doubt()
+		return
+	}
+
+	before := step.sum(&r.reading)
+	step.clear(&r.reading)
+	if text != nil {
+		if parseErr := step.parse(text, &r.reading, &f.disks); err == nil {
+			err = parseErr
+		}
+	}
+	if step.subtree && r.has(step.slots[0]) {
+		f.addSubtree(step, r)
+	}
+	if step.sum(&r.reading) != before {
+		r.moved |= step.when
+	}
+	if state.ok = err == nil; !state.ok {
+		f.faults.Report(step.name, r.group.path, err)
+		if !snapshot.Gone(err) && !errors.Is(err, unix.EOPNOTSUPP) {
+			r.again |= step.when &^ stale
+		}
+	}
+}
+
+func (f *fileReader) stepText(step *step, state *file, path string) ([]byte, error) {
+	isHot := step.when == always || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
+	state.readTick = f.tick
+	hold := isHot && step.hierarchy.live
+	text, err := f.text(state, step.hierarchy.fd, path, step.name, hold, kernfile.MaxBytes)
+	if step.older != "" && errors.Is(err, unix.ENOENT) {
+		return f.text(state, step.hierarchy.fd, path, step.older, hold, kernfile.MaxBytes)
+	}
+	return text, err
+}
+
+// text reads a file, and leaves it open if asked to and there are descriptors to spare.
+func (f *fileReader) text(state *file, root int, dir, name string, hold bool, maxBytes int) ([]byte, error) {
+	if state.fd == 0 {
+		fd, err := f.Open(root, dir, name)
+		if err != nil {
+			return nil, err
+		}
+		state.fd = int32(fd) + 1
+		f.spare--
+	}
+	text, err := f.ReadAtMost(int(state.fd-1), maxBytes)
+	if err != nil || !hold || f.spare < 0 {
+		f.release(state)
+	}
+	return text, err
+}
+
+// addSubtree adds the OOM kills below a cgroup, which stay as they were while the node's do.
+func (f *fileReader) addSubtree(step *step, r *reader) {
+	if !f.noKills || !r.live || r.reads == 0 {
+		r.killsBelow = f.sumBelow(step, r.group)
+	}
+	own, _ := r.get(step.slots[0])
+	r.set(step.slots[0], own+r.killsBelow)
+}
+
+func (f *fileReader) sumBelow(step *step, g *group) (sum float64) {
+	if !f.hasChildren(step.hierarchy, g.path) {
+		return 0
+	}
+	paths, _ := f.subtree(step.hierarchy, g)
+	for _, path := range paths[1:] {
+		var below reading
+		text, _ := f.ReadFile(step.hierarchy.fd, path, step.name)
+		_ = step.parse(text, &below, &f.disks)
+		count, _ := below.get(step.slots[0])
+		sum += count
+	}
+	return sum
+}
+
+// hasChildren asks for a folder's link count, which is cheaper than listing its dozens of files.
+func (f *fileReader) hasChildren(h *hierarchy, path string) bool {
+	links, err := f.Links(h.fd, path)
+	return err == nil && links != 2
+}
+
+// subtree lists a group, first, and those below it, nearest first. It reports false if there are too many to list.
+func (f *fileReader) subtree(h *hierarchy, g *group) (paths []string, isWhole bool) {
+	paths = []string{g.path}
+	for i := 0; i < len(paths); i++ {
+		if !f.hasChildren(h, paths[i]) {
+			continue
+		}
+		for name := range h.childNames(paths[i]) {
+			if len(paths) == g.maxSubtree() {
+				return paths, false
+			}
+			paths = append(paths, filepath.Join(paths[i], name))
+		}
+	}
+	return paths, true
+}
+
+// childNames yields the folders in a cgroup, and reads no further than it is asked to.
+func (h *hierarchy) childNames(path string) iter.Seq[string] {
+	const atOnce = 64
+	return func(yield func(string) bool) {
+		folder, err := os.Open(filepath.Join(h.dir, path))
+		if err != nil {
+			return
+		}
+		defer folder.Close()
+		for err == nil {
+			var entries []os.DirEntry
+			entries, err = folder.ReadDir(atOnce)
+			for _, entry := range entries {
+				if entry.IsDir() && !yield(entry.Name()) {
+					return
+				}
+			}
+		}
+	}
+}
+
+func (f *fileReader) release(state *file) {
+	if state.fd != 0 {
+		kernfile.Close(int(state.fd - 1))
+		state.fd = 0
+		f.spare++
+	}
+}
+
+func (f *fileReader) releaseAll(r *reader) {
+	for i := range r.files {
+		f.release(&r.files[i])
+	}
+}
+
+func (p *parser) clear(r *reading) {
+	for _, s := range p.slots {
+		r.clear(s)
+	}
+}
+
+// sum changes when the file's numbers do.
+func (p *parser) sum(r *reading) (sum float64) {
+	for _, s := range p.slots {
+		if value, known := r.get(s); known {
+			sum += value
+		}
+	}
+	return sum
+}

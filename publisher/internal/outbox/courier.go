@@ -1,0 +1,339 @@
+package outbox
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+	"unsafe"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/usagebus/usagebus/internal/platform/bus"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// ackPatience is how long the broker may stay silent about a tick that it is storing. It doubles
+// with each silence, or a fleet would bury a slow broker in repeats of what it is about to confirm.
+const (
+	ackPatience    = 2 * time.Second
+	maxAckPatience = 16 * time.Second
+)
+
+// The reply subject of a fast batch is <inbox>.<batch>.<acks every>.<on a gap>.<place>.<operation>.$FI.
+const (
+	batchSettings = ".500.fail."
+	batchStart    = ".0.$FI"
+	batchAppend   = ".1.$FI"
+	batchCommit   = ".2.$FI"
+
+	errCodeBatchDisabled jetstream.ErrorCode = 10205
+)
+
+var (
+	errDisconnected  = errors.New("not connected")
+	errSilence       = errors.New("no answer")
+	errNoStream      = errors.New("no stream takes the samples")
+	errNotOursToMake = errors.New("this user may not look for " + schema.StreamUsage + ": if it is missing, start a consumer that may make it, whose log says if it cannot")
+)
+
+// mode is how a connection's server confirms.
+type mode uint8
+
+const (
+	unknown mode = iota
+	// batched has the server confirm a tick with a count. One before 2.14 confirms each message instead.
+	batched
+	// oneByOne is for a stream that someone made without batches.
+	oneByOne
+	// live has no JetStream to confirm anything, so a tick is sent when the server has read it. A leaf node
+	// without JetStream looks the same, so the heartbeat still asks for an answer, and a stream's ends this mode.
+	live
+)
+
+// courier delivers one tick at a time.
+type courier struct {
+	conn          *nats.Conn
+	ensureStreams func(context.Context, *nats.Conn) error
+	file          string // remembers the confirmers
+	status        chan nats.Status
+	inbox         string
+	replies       *nats.Subscription
+	mode          mode
+	unready       error // why the streams could not be found or made
+	reconnects    uint64
+	saidLive      sync.Once
+	name          string // unique among publishers, as a batch's must be
+	attempts      uint64
+	reply         []byte
+	timer         *time.Timer
+	patience      time.Duration
+
+	mu         sync.Mutex // the replies come on their own goroutine
+	attempt    string     // how their subjects begin
+	expected   int
+	confirmers confirmers
+	heard      bool
+	outcome    chan error
+}
+
+func newCourier(config Config) *courier {
+	conn := config.Conn
+	file := filepath.Join(config.Dir, confirmersFile)
+	name := rand.Text()[:10]
+	prefix, _, _ := strings.Cut(conn.NewInbox(), ".")
+	return &courier{
+		conn: conn, ensureStreams: config.EnsureStreams, file: file,
+		confirmers: newConfirmers(bus.Domain(conn), loadConfirmers(file, bus.Hosts(conn))),
+		name:       name, inbox: prefix + "." + name[:4], timer: time.NewTimer(ackPatience), outcome: make(chan error, 1),
+		patience: ackPatience, status: conn.StatusChanged(nats.RECONNECTING, nats.DISCONNECTED, nats.CLOSED),
+	}
+}
+
+func (c *courier) close() {
+	c.conn.RemoveStatusListener(c.status)
+	if c.replies != nil {
+		_ = c.replies.Unsubscribe()
+	}
+}
+
+// prepare finds out, once for each connection, how the server confirms.
+func (c *courier) prepare(ctx context.Context) (err error) {
+	for len(c.status) > 0 {
+		<-c.status
+	}
+	if !c.conn.IsConnected() {
+		return errDisconnected
+	}
+	if c.replies == nil {
+		if c.replies, err = c.conn.Subscribe(c.inbox+".>", c.replied); err != nil {
+			return err
+		}
+	}
+	reconnects := c.conn.Stats().Reconnects
+	if c.mode == live && c.hasMetStream() {
+		slog.Info("a stream beyond the server confirms the samples, so each tick is now kept until it does")
+		c.mode = batched
+	}
+	if c.mode != unknown && reconnects == c.reconnects {
+		return nil
+	}
+	if reconnects != c.reconnects {
+		c.patience = ackPatience
+	}
+	c.mode, c.reconnects = batched, reconnects
+	c.unready = c.ensureStreams(ctx, c.conn)
+	switch {
+	case errors.Is(c.unready, bus.ErrNoRoom):
+		c.mode = unknown
+		return c.unready
+	case errors.Is(c.unready, bus.ErrNoJetStream) && c.hasMetStream():
+		// The hub is away, or the server's disk is full. Sending live would lose what waiting does not.
+		c.unready = fmt.Errorf("the stream that confirmed earlier ticks is out of reach; if it is gone on purpose, delete any file %s and restart", c.file)
+	case errors.Is(c.unready, bus.ErrNoStream):
+		c.mu.Lock()
+		c.confirmers.forget(c.conn.ConnectedDomain())
+		c.mu.Unlock()
+	case errors.Is(c.unready, bus.ErrNoJetStream):
+		c.mode, c.unready = live, nil
+		c.saidLive.Do(func() {
+			slog.Warn("the server has no JetStream, so samples reach only the consumers that are connected when they are sent; for a leaf node, give --js-domain")
+		})
+	case errors.Is(c.unready, bus.ErrNotAllowed):
+		c.unready = errNotOursToMake
+	}
+	// Any other error leaves the streams to another program, and the broker's answers decide.
+	return nil
+}
+
+// hasMetStream reports whether a stream has ever confirmed a message of this publisher.
+func (c *courier) hasMetStream() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.confirmers.streams) > 0
+}
+
+// rememberConfirmers keeps the domains beyond the server for the next run. The server's own needs no remembering.
+func (c *courier) rememberConfirmers() {
+	c.mu.Lock()
+	domains := c.confirmers.takeChange()
+	c.mu.Unlock()
+	if len(domains) == 0 {
+		return
+	}
+	if hasJetStream, _ := c.conn.ConnectedServerJetStream(); hasJetStream || !c.conn.IsConnected() {
+		own := c.conn.ConnectedDomain()
+		domains = slices.DeleteFunc(domains, func(domain string) bool { return domain == own })
+	}
+	if len(domains) == 0 {
+		return
+	}
+	if err := saveConfirmers(c.file, savedConfirmers{Servers: bus.Hosts(c.conn), Domains: domains}); err != nil {
+		slog.Warn("cannot keep which streams confirm the ticks; --js-domain makes that needless", "error", err)
+	}
+}
+
+// deliver returns nil once the broker has all of a tick.
+func (c *courier) deliver(ctx context.Context, t *tick, age func() time.Duration) error {
+	if err := c.prepare(ctx); err != nil {
+		return err
+	}
+	c.expect(t.Messages)
+	err := c.publish(t, age)
+	if err == nil && c.mode == live {
+		err = c.conn.FlushTimeout(ackPatience)
+	} else if err == nil {
+		err = c.await(ctx)
+	}
+
+	var refusal *jetstream.APIError
+	switch {
+	case err == nil:
+		c.patience = max(ackPatience, c.patience-c.patience/16)
+		c.rememberConfirmers()
+		return nil
+	case !c.conn.IsConnected():
+		return errDisconnected
+	case errors.As(err, &refusal) && refusal.ErrorCode == errCodeBatchDisabled && c.mode == batched:
+		c.mode = oneByOne
+		return c.deliver(ctx, t, age)
+	case errors.Is(err, errSilence) && c.patience < maxAckPatience:
+		c.patience = min(2*c.patience, maxAckPatience)
+	default:
+		c.mode = unknown // the stream may have been deleted
+	}
+	return errors.Join(err, c.unready)
+}
+
+func (c *courier) expect(messages int) {
+	c.attempts++
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.attempt = c.inbox + "." + c.name[4:] + c.name[:4] + strconv.FormatUint(c.attempts, 36) + "_"
+	c.expected, c.heard = messages, false
+	c.confirmers.startTick()
+	for len(c.outcome) > 0 {
+		<-c.outcome //nolint:errcheck // it is an earlier attempt's
+	}
+}
+
+func (c *courier) publish(t *tick, age func() time.Duration) error {
+	place := 0
+	for subject, payload := range t.all() {
+		place++
+		// The client copies both strings before it returns.
+		m := nats.Msg{Subject: borrow(subject), Reply: borrow(c.replyTo(place, t.Messages)), Data: payload}
+		if place == t.Messages {
+			if age := age(); age >= lateFrom {
+				m.Header = nats.Header{schema.AgeHeader: {strconv.FormatInt(age.Microseconds(), 10)}}
+			}
+		}
+		if err := c.conn.PublishMsg(&m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *courier) replyTo(place, last int) []byte {
+	if c.mode == live && place < last {
+		return nil
+	}
+	c.reply = append(c.reply[:0], c.attempt...)
+	if c.mode == batched {
+		operation := batchAppend
+		switch place {
+		case last:
+			operation = batchCommit
+		case 1:
+			operation = batchStart
+		}
+		c.reply = append(strconv.AppendInt(append(c.reply, batchSettings...), int64(place), 10), operation...)
+	}
+	return c.reply
+}
+
+func borrow(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
+
+func (c *courier) await(ctx context.Context) error {
+	defer c.timer.Stop()
+	for {
+		c.timer.Reset(c.patience)
+		select {
+		case err := <-c.outcome:
+			return err
+		case <-c.status:
+			return errDisconnected
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-c.timer.C:
+		}
+		c.mu.Lock()
+		heard, missing := c.heard, c.confirmers.missing(c.expected)
+		c.heard = false
+		c.mu.Unlock()
+		if !heard {
+			return errors.Join(fmt.Errorf("%w in %v", errSilence, c.patience), missing, c.conn.LastError())
+		}
+	}
+}
+
+func (c *courier) replied(m *nats.Msg) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// Even an answer that comes too late shows that its stream takes the samples.
+	var from *confirmer
+	if has(m, `"stream"`) && !has(m, `"error"`) {
+		from = c.confirmers.of(m.Data)
+	}
+	if c.expected == 0 || !strings.HasPrefix(m.Subject, c.attempt) {
+		return
+	}
+	c.heard = true
+	err := c.count(m, from)
+	if err != nil || c.confirmers.haveAll(c.expected) {
+		c.expected = 0
+		c.outcome <- err
+	}
+}
+
+func has(m *nats.Msg, text string) bool { return bytes.Contains(m.Data, []byte(text)) }
+
+// count takes one reply. If it is an acknowledgement that counts, from is its stream.
+func (c *courier) count(m *nats.Msg, from *confirmer) error {
+	if m.Header.Get("Status") == "503" {
+		return errNoStream
+	}
+	if !has(m, `"error"`) && !has(m, `"count"`) {
+		if from != nil {
+			from.stored++
+		}
+		// What is left is flow control, or a subscriber that answers what it reads.
+		return nil
+	}
+	var ack struct {
+		Error *jetstream.APIError
+		Count int
+	}
+	switch {
+	case json.Unmarshal(m.Data, &ack) != nil:
+	case ack.Error != nil:
+		return ack.Error // a refusal names no domain, so any stream's counts
+	case from == nil:
+	case ack.Count != c.expected:
+		return fmt.Errorf("%d of %d messages were stored", ack.Count, c.expected)
+	default:
+		from.stored = ack.Count
+	}
+	return nil
+}

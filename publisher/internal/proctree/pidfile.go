@@ -1,0 +1,113 @@
+package proctree
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/publisher/internal/identity"
+)
+
+// firstUserUID is the lowest uid that is no system account's, by the convention of all common distributions.
+const firstUserUID = 1000
+
+// yarnContainer captures the cluster's timestamp and the application's number.
+var yarnContainer = regexp.MustCompile(`^container_(?:e\d+_)?(\d+)_(\d+)_\d+_\d+$`)
+
+// pidFiles are the files that one pattern matches.
+type pidFiles struct {
+	rootfs, pattern string
+	trusted         []string // names or uids
+	users           *identity.Resolver
+	seen            map[string]fileVersion
+}
+
+// pidFile is what a file asks for, or why it is refused.
+type pidFile struct {
+	path  string
+	claim claim
+	err   error
+}
+
+// findChanged reads the files that are new or have changed.
+func (p *pidFiles) findChanged() (changed []pidFile) {
+	seen := make(map[string]fileVersion, len(p.seen))
+	var usersFiles tally[int]
+	paths, _ := filepath.Glob(p.pattern) // fails only for a malformed pattern
+	for _, path := range paths {
+		var info unix.Stat_t
+		if unix.Lstat(path, &info) != nil {
+			continue
+		}
+		if owner := int(info.Uid); !p.trusts(owner) {
+			if !usersFiles.hasRoom(owner, maxUserFiles) {
+				continue
+			}
+			usersFiles.add(owner, 1)
+		}
+		seen[path] = versionOf(&info)
+		if seen[path] == p.seen[path] {
+			continue
+		}
+		if asked, err := p.read(path); err != nil || asked.Pid != 0 {
+			changed = append(changed, pidFile{path, asked, err})
+		}
+	}
+	p.seen = seen
+	return changed
+}
+
+// read returns a claim with no pid for a file that is yet to be written.
+func (p *pidFiles) read(path string) (claim, error) {
+	text, info, err := readSmall(unix.AT_FDCWD, path)
+	words := strings.Fields(strings.TrimPrefix(string(text), "\ufeff"))
+	if err != nil || len(words) == 0 {
+		return claim{}, err
+	}
+	if err := checkAuthor(&info); err != nil {
+		return claim{}, err
+	}
+	asked := claim{runtime: "process", written: time.Unix(info.Mtim.Unix())}
+	asked.Pid, err = strconv.Atoi(words[0])
+	if err != nil || asked.Pid <= 0 {
+		return claim{}, errors.New("it does not begin with a pid")
+	}
+	asked.Name = strings.TrimSuffix(filepath.Base(path), ".pid")
+	if id := yarnContainer.FindStringSubmatch(asked.Name); id != nil {
+		asked.runtime, asked.Tenant = "yarn", "application_"+id[1]+"_"+id[2]
+		asked.group = asked.Tenant
+	}
+	asked.author, err = p.authorOf(path, int(info.Uid))
+	return asked, err
+}
+
+// authorOf returns the unprivileged user who could have put a file at its path, or 0.
+// One who owns a folder or a link on the way can have it lead to a file of root's.
+func (p *pidFiles) authorOf(path string, owner int) (int, error) {
+	for p.trusts(owner) {
+		parent := filepath.Dir(path)
+		if parent == p.rootfs || parent == path {
+			return 0, nil
+		}
+		var info unix.Stat_t
+		if err := unix.Lstat(parent, &info); err != nil {
+			return 0, err
+		}
+		path, owner = parent, int(info.Uid)
+	}
+	return owner, nil
+}
+
+func (p *pidFiles) trusts(uid int) bool {
+	if uid < firstUserUID || uid == os.Geteuid() {
+		return true
+	}
+	return len(p.trusted) > 0 && (slices.Contains(p.trusted, strconv.Itoa(uid)) || slices.Contains(p.trusted, p.users.UserName(uid)))
+}
