@@ -20,7 +20,8 @@ func (c *checkCommand) Run() (mistakes error) {
 			return errors.New("a file's name is empty")
 		}
 		set, err := rules.Load(file)
-		if mistakes = errors.Join(mistakes, err); err == nil {
+		mistakes = errors.Join(mistakes, err)
+		if err == nil {
 			fmt.Printf("%s: ok, %s\n", plain.Terminal(file), english.Plural(len(set.Rules), "rule", ""))
 		}
 	}

@@ -48,7 +48,8 @@ func (h *History) Apply(t *Tick) bool {
 		h.nodes[beat.Node] = n
 	}
 	place := n.place(t)
-	if t.Duplicate = place == rival; t.Duplicate || place == repeated {
+	t.Duplicate = place == rival
+	if t.Duplicate || place == repeated {
 		return false
 	}
 	t.Missed = n.missed(beat)
@@ -81,15 +82,20 @@ func (h *History) Applied(m *schema.Message) bool {
 	return n != nil && n.applied(m)
 }
 
-// placement is how a tick stands to the node's previous one.
+// placement is how a tick stands to the node's previous one, and so what its counters are compared with.
 type placement uint8
 
 const (
+	// follows is later in the same boot, so its counters rose from the previous tick's.
 	follows placement = iota
+	// repeated was applied before, or is older than a tick that was.
 	repeated
-	rival // from a second live publisher
+	// rival comes from a second live publisher under the same name.
+	rival
+	// rebooted is of a boot that began after the previous tick, so its counters rose from zero.
 	rebooted
-	unrelated // nothing can be said of the time between them
+	// unrelated cannot be compared with anything, and is only a baseline.
+	unrelated
 )
 
 // run is how far one start of a publisher got.

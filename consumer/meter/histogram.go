@@ -48,7 +48,8 @@ func (h *histogram) addEncoded(data []byte) {
 // encode returns bytes that last until the histogram is released.
 func (h *histogram) encode() []byte {
 	data, first := &h.buffer, max(h.lowest, 1)
-	if *data = (*data)[:0]; h.weights[0] > 0 {
+	*data = (*data)[:0]
+	if h.weights[0] > 0 {
 		encoding.EncodeFlag(data, encoding.FlagZeroCountVarFloat)
 		encoding.EncodeVarfloat64(data, h.weights[0])
 	}
@@ -90,7 +91,8 @@ func decodeBins(data []byte, add func(bin int, weight float64)) error {
 	for bin := int64(-zeroIndex); count > 0; count-- {
 		step, stepErr := encoding.DecodeVarint64(&data)
 		weight, weightErr := encoding.DecodeVarfloat64(&data)
-		if bin += step; stepErr != nil || weightErr != nil || bin < 1 || bin > int64(topBin) || !isWeight(weight) {
+		bin += step
+		if stepErr != nil || weightErr != nil || bin < 1 || bin > int64(topBin) || !isWeight(weight) {
 			return errNotSketch
 		}
 		add(int(bin), weight)

@@ -74,7 +74,8 @@ func (q *Quantiles) Merge(other *Quantiles) {
 	if other.last != 0 {
 		q.waiting = append(q.waiting, other.last)
 	}
-	if q.waiting = append(q.waiting, other.waiting...); other.encoded != nil || len(q.waiting) > mergedAtMost {
+	q.waiting = append(q.waiting, other.waiting...)
+	if other.encoded != nil || len(q.waiting) > mergedAtMost {
 		q.settle(other.encoded)
 	}
 }
@@ -125,7 +126,8 @@ func (q *Quantiles) settle(other []byte) {
 	} else {
 		q.encoded = append(q.encoded[:0], encoded...)
 	}
-	if q.waiting, q.last = q.waiting[:0], 0; other != nil || cap(q.waiting) > addedAtMost {
+	q.waiting, q.last = q.waiting[:0], 0
+	if other != nil || cap(q.waiting) > addedAtMost {
 		q.waiting = nil
 	}
 }

@@ -13,6 +13,10 @@ import (
 )
 
 // File is an append-only file of lines. A pipe or a device is only written to.
+//
+// A file is comparing or appending. It opens comparing if a crash left lines after its mark: what is written is then
+// held against those, and only moves the place on. It begins to append at their end, or at the first line that
+// differs, where it is cut. If it was rotated before the crash, it compares the old file first, and then the new.
 type File struct {
 	// Kept, if set, is given each line after the checkpoint that stays and will not be made again.
 	Kept func(line []byte)
@@ -143,7 +147,8 @@ func (f *File) keep() error {
 			if err != nil {
 				return err
 			}
-			if f.at += int64(len(line)); f.Kept != nil {
+			f.at += int64(len(line))
+			if f.Kept != nil {
 				f.Kept(line)
 			}
 		}
@@ -202,7 +207,8 @@ func (f *File) flush() (err error) {
 		return err
 	}
 	if f.reopen {
-		if f.reopen = false; f.attach() != nil {
+		f.reopen = false
+		if f.attach() != nil {
 			slog.Warn("cannot open the file again; still writing to the old one", "file", f.path)
 		}
 	}

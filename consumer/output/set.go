@@ -113,7 +113,8 @@ func (s *Set) Commit(state []byte, final bool) error {
 		if err != nil {
 			return err
 		}
-		if marks[path] = m; (final || f.retired != nil) && !f.comparing() {
+		marks[path] = m
+		if (final || f.retired != nil) && !f.comparing() {
 			delete(marks, path)
 		}
 	}

@@ -103,7 +103,8 @@ func (f Flag) tenant(id string, entry tenantEntry) (tenant, error) {
 func (f Flag) rule(number int, entry ruleEntry) (rule, error) {
 	r, line := rule{tenant: entry.Tenant.Text}, entry.Tenant.Line
 	add := func(a attribute, key string, value yamlfile.Scalar) error {
-		if line = cmp.Or(line, value.Line); value.Line == 0 {
+		line = cmp.Or(line, value.Line)
+		if value.Line == 0 {
 			return f.errorf(line, `rule %d has no value for %q: write "*" for any`, number, key)
 		}
 		if len(value.Text) > schema.MaxPathBytes {

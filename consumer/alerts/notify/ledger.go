@@ -157,7 +157,8 @@ func (l *ledger) shed(isStale func(resolved time.Time) bool) (dropped int) {
 			continue
 		}
 		if len(l.Queue)-dropped > maxQueued || isStale(time.UnixMicro(q.Alert.TimeUS)) {
-			if first.Alert, dropped = nil, dropped+1; !first.Tried {
+			first.Alert, dropped = nil, dropped+1
+			if !first.Tried {
 				q.Alert, dropped = nil, dropped+1
 			}
 		}

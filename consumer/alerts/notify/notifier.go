@@ -2,7 +2,7 @@
 //
 // A file gets every change. The other outputs get only news: each has a ledger
 // of what it was told is firing, and whenever the consumer reaches the present
-// the ledger is brought level with what is firing then.
+// the ledger is reconciled with what is firing then.
 package notify
 
 import (
@@ -34,12 +34,12 @@ type Notifier struct {
 	takeover *takeover
 	env      *consumer.Env
 
-	firing     map[string]*schema.Alert // by fingerprint
-	complete   bool                     // firing has those from before the start too
-	unlevelled bool                     // CaughtUp has come since the outputs were last levelled
-	live       bool
-	liveAt     time.Time // when the backlog will be over, or zero while that is not in sight
-	trial      pace
+	firing           map[string]*schema.Alert // by fingerprint
+	complete         bool                     // firing has those from before the start too
+	needsReconciling bool                     // CaughtUp has come since the outputs were last reconciled
+	live             bool
+	liveAt           time.Time // when the backlog will be over, or zero while that is not in sight
+	trial            pace
 }
 
 func newNotifier(env *consumer.Env) *Notifier {
@@ -85,36 +85,40 @@ func (n *Notifier) CaughtUp(firing []*schema.Alert) error {
 	for _, alert := range firing {
 		n.firing[alert.Fingerprint] = alert
 	}
-	n.complete, n.unlevelled = true, true
+	n.complete, n.needsReconciling = true, true
 	return nil
 }
 
 // Advance notices when the consumer leaves the present, and when it is back.
+//
+// The notifier is behind, catching up, or live. While it is behind, no change is news. Once the clock is no longer
+// behind, it is catching up until liveAt, since a little backlog may remain. Then it reconciles each output with
+// what is firing, and is live. A consumer that never catches up is reconciled after each trial of its pace.
 func (n *Notifier) Advance(clock consumer.Clock) (time.Time, error) {
 	defer func() { n.takeover.live.Store(n.live) }()
 	switch {
 	case clock.Behind:
 		n.live, n.liveAt = false, time.Time{}
-	case n.live && n.unlevelled:
-		return time.Time{}, n.level(clock.Now)
+	case n.live && n.needsReconciling:
+		return time.Time{}, n.reconcile(clock.Now)
 	case n.live:
 		return time.Time{}, nil
 	case n.liveAt.IsZero() || n.liveAt.Sub(clock.Now) > lastStretch:
 		n.liveAt = clock.Now.Add(lastStretch)
 	case !clock.Now.Before(n.liveAt):
 		n.live, n.liveAt, n.trial = true, time.Time{}, pace{}
-		return time.Time{}, n.level(clock.Now)
+		return time.Time{}, n.reconcile(clock.Now)
 	}
 	if len(n.senders) > 0 && n.trial.isSlow(clock.Now) {
-		return n.liveAt, n.level(clock.Now)
+		return n.liveAt, n.reconcile(clock.Now)
 	}
 	return n.liveAt, nil
 }
 
-// level tells each output how what is firing differs from what it believes.
-func (n *Notifier) level(now time.Time) error {
+// reconcile tells each output how what is firing differs from what it believes.
+func (n *Notifier) reconcile(now time.Time) error {
 	firing := inOrder(n.firing)
-	n.unlevelled = false
+	n.needsReconciling = false
 	for _, s := range n.senders {
 		s.change(func(l *ledger) {
 			if n.complete {
@@ -152,7 +156,8 @@ func (p *pace) isSlow(streamNow time.Time) bool {
 		*p = pace{streamNow, now, now}
 	}
 	taken, paused := now.Sub(p.from), now.Sub(p.last) > paceTrial/2
-	if p.last = now; !paused && taken < paceTrial {
+	p.last = now
+	if !paused && taken < paceTrial {
 		return false
 	}
 	read := streamNow.Sub(p.streamFrom)

@@ -37,7 +37,7 @@ type target struct {
 	dueEvery time.Duration
 }
 
-// sender keeps one target level with its ledger, on goroutines of its own.
+// sender keeps one target up to date with its ledger, on goroutines of its own.
 type sender struct {
 	target
 	log  *slog.Logger
@@ -137,7 +137,8 @@ func (s *sender) run(ctx context.Context) {
 			if delay > 0 {
 				s.log.Info("the output takes alerts again")
 			}
-			if delay = 0; !s.awaitWork() {
+			delay = 0
+			if !s.awaitWork() {
 				return
 			}
 			continue
@@ -146,7 +147,8 @@ func (s *sender) run(ctx context.Context) {
 		warnings.Do(func() { s.log.Warn("cannot send alerts; they wait, and are tried again", "error", err) })
 		// A target that was away may have forgotten what it had.
 		s.shedAt, s.dueAt = time.Time{}, time.Time{}
-		if delay = min(max(2*delay, firstRetry), lastRetry); !s.pause(delay/2 + rand.N(delay/2)) {
+		delay = min(max(2*delay, firstRetry), lastRetry)
+		if !s.pause(delay/2 + rand.N(delay/2)) {
 			return
 		}
 	}
@@ -227,7 +229,8 @@ func (s *sender) repeat(ctx context.Context, again []notice, size int) error {
 	for batch := range slices.Chunk(again, size) {
 		err := s.deliver(ctx, batch)
 		if errors.Is(err, errRefused) {
-			if err = nil; len(batch) > 1 {
+			err = nil
+			if len(batch) > 1 {
 				err = s.repeat(ctx, batch, len(batch)/2)
 			}
 		}

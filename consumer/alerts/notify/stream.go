@@ -57,7 +57,8 @@ func (s *stream) prepare(ctx context.Context) error {
 
 func (s *stream) inspect(ctx context.Context) error {
 	found, err := s.js.Stream(ctx, schema.StreamAlerts)
-	if s.known = err == nil; s.known {
+	s.known = err == nil
+	if s.known {
 		s.info = found.CachedInfo()
 	}
 	return err
@@ -69,7 +70,8 @@ func (s *stream) send(ctx context.Context, batch []notice) error {
 	}
 	messages := make([]*nats.Msg, len(batch))
 	for i, n := range batch {
-		if messages[i] = messageOf(n, s.judge); len(messages[i].Data) > schema.MaxPayloadBytes {
+		messages[i] = messageOf(n, s.judge)
+		if len(messages[i].Data) > schema.MaxPayloadBytes {
 			return fmt.Errorf("%w: it has %d bytes, and the limit is %d", errRefused, len(messages[i].Data), schema.MaxPayloadBytes)
 		}
 	}
@@ -79,7 +81,8 @@ func (s *stream) send(ctx context.Context, batch []notice) error {
 	} else {
 		err = s.store(ctx, messages, batch)
 	}
-	if s.known = err == nil; errors.Is(err, nats.ErrMaxPayload) {
+	s.known = err == nil
+	if errors.Is(err, nats.ErrMaxPayload) {
 		return fmt.Errorf("%w: %w", errRefused, err)
 	}
 	return err

@@ -31,11 +31,11 @@ type watch struct {
 	env  *consumer.Env
 	path string // of the state
 
-	mu        sync.Mutex
-	consumers *alerts.Consumers // nil until start
-	own       *schema.Status
-	senders   []*sender
-	levelled  bool
+	mu           sync.Mutex
+	consumers    *alerts.Consumers // nil until start
+	own          *schema.Status
+	senders      []*sender
+	isReconciled bool
 	// file is what the alerts file has been told, and has yet to be: see [Notifier.Save].
 	file ledger
 
@@ -151,7 +151,7 @@ func (w *watch) judge(now time.Time, listening bool) {
 	if w.consumers.Revision() != w.savedRevision {
 		nudge(w.unsaved)
 	}
-	if len(changes) == 0 && w.levelled {
+	if len(changes) == 0 && w.isReconciled {
 		return
 	}
 	firing := w.consumers.Firing()
@@ -174,7 +174,7 @@ func (w *watch) judge(now time.Time, listening bool) {
 	if len(w.file.Queue) > 0 {
 		w.env.SaveSoon()
 	}
-	w.levelled = true
+	w.isReconciled = true
 }
 
 // keepSaving has a goroutine of its own, so that a slow or full disk delays no alert.
@@ -209,7 +209,7 @@ func (w *watch) save() error {
 	return nil
 }
 
-// add starts a sender, which is levelled at the next turn.
+// add starts a sender, which is reconciled at the next turn.
 func (w *watch) add(s *sender) error {
 	if err := s.load(); err != nil {
 		return err
@@ -217,6 +217,6 @@ func (w *watch) add(s *sender) error {
 	s.start()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.senders, w.levelled = append(w.senders, s), false
+	w.senders, w.isReconciled = append(w.senders, s), false
 	return nil
 }

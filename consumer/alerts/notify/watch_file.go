@@ -27,7 +27,7 @@ func (n *Notifier) Restore(data []byte) error {
 	w := n.watch
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.levelled = false
+	w.isReconciled = false
 	return w.file.restore(data)
 }
 

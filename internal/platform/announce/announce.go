@@ -65,7 +65,8 @@ func Parse(text []byte) (File, error) {
 	var f File
 	seen := map[string]bool{}
 	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
+		line = strings.TrimSpace(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		key, value, found := strings.Cut(line, "=")
