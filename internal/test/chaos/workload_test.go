@@ -117,10 +117,10 @@ func (n *node) runJob() {
 		time.Sleep(n.interval / 2)
 		return !n.unwatched.Load() && witness == n.process.Load()
 	})
-	n.mutex.Lock()
-	defer n.mutex.Unlock()
-	job.unread = !wasRead
-	job.Remove()
+	n.betweenTicks(func() {
+		job.unread = !wasRead
+		job.Remove()
+	})
 }
 
 // churn burns CPU, and replaces one lasting container after another, until the context ends.
