@@ -7,15 +7,15 @@ import (
 	"io"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/tenants"
-	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/text/table"
 	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -63,7 +63,8 @@ func (c *backtestCommand) Run(ctx context.Context) error {
 	return nil
 }
 
-// episodesOf returns the last change of each time that an alert fired, by when it did.
+// episodesOf returns the last change of each episode, in the order of firing.
+// An episode lasts from when an alert fires until it is resolved.
 func episodesOf(changes []*schema.Alert) (episodes []*schema.Alert) {
 	open := map[string]int{}
 	for _, change := range changes {
@@ -78,27 +79,43 @@ func episodesOf(changes []*schema.Alert) (episodes []*schema.Alert) {
 	return episodes
 }
 
+// printEpisodes writes a table of the episodes, if there are any, and then one of all the rules.
 func printEpisodes(out io.Writer, set *rules.Set, episodes []*schema.Alert, zone *time.Location) error {
-	table, fired, open := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0), map[string]int{}, map[string]int{}
 	if len(episodes) > 0 {
-		fmt.Fprintln(table, "FIRED\tLASTED\tALERT\tOF\tSUMMARY")
-	}
-	for _, a := range episodes {
-		lasted := (time.Duration(a.TimeUS-a.FiredUS) * time.Microsecond).Round(time.Second).String()
-		if fired[a.Alert]++; a.State == schema.Firing {
-			lasted = "to the end"
-			open[a.Alert]++
+		byEpisode := table.Table[*schema.Alert]{Columns: []table.Column[*schema.Alert]{
+			{Title: "FIRED", Text: func(a *schema.Alert) string { return time.UnixMicro(a.FiredUS).In(zone).Format(time.DateTime) }},
+			{Title: "LASTED", Text: lasted},
+			{Title: "ALERT", Text: func(a *schema.Alert) string { return a.Alert }},
+			{Title: "OF", Text: subjectOf},
+			{Title: "SUMMARY", Text: func(a *schema.Alert) string { return a.Annotations["summary"] }},
+		}}
+		if err := byEpisode.Write(out, episodes); err != nil {
+			return err
 		}
-		of := strings.Trim(a.Labels["node"]+"/"+cmp.Or(a.Labels["name"], a.Labels["tenant"]), "/")
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", time.UnixMicro(a.FiredUS).In(zone).Format(time.DateTime),
-			lasted, a.Alert, plain.Terminal(of), plain.Terminal(a.Annotations["summary"]))
+		fmt.Fprintln(out)
 	}
-	if len(episodes) > 0 {
-		fmt.Fprintln(table)
+	fired, stillFiring := map[string]int{}, map[string]int{}
+	for _, a := range episodes {
+		fired[a.Alert]++
+		if a.State == schema.Firing {
+			stillFiring[a.Alert]++
+		}
 	}
-	fmt.Fprintln(table, "RULE\tFIRED\tSTILL FIRING")
-	for _, name := range set.Names() {
-		fmt.Fprintf(table, "%s\t%d\t%d\n", name, fired[name], open[name])
+	byRule := table.Table[string]{Columns: []table.Column[string]{
+		{Title: "RULE", Text: func(rule string) string { return rule }},
+		{Title: "FIRED", Text: func(rule string) string { return strconv.Itoa(fired[rule]) }},
+		{Title: "STILL FIRING", Text: func(rule string) string { return strconv.Itoa(stillFiring[rule]) }},
+	}}
+	return byRule.Write(out, set.Names())
+}
+
+func lasted(a *schema.Alert) string {
+	if a.State == schema.Firing {
+		return "to the end"
 	}
-	return table.Flush()
+	return (time.Duration(a.TimeUS-a.FiredUS) * time.Microsecond).Round(time.Second).String()
+}
+
+func subjectOf(a *schema.Alert) string {
+	return strings.Trim(a.Labels["node"]+"/"+cmp.Or(a.Labels["name"], a.Labels["tenant"]), "/")
 }

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/text/table"
 )
 
 // figure is one result of a trial. Speed drifts between trials, so each ratio is taken within one.
@@ -36,9 +37,22 @@ func (t target) judge(value float64) (text string, met bool) {
 	return "", true
 }
 
+// result is what the trials say of one figure.
+type result struct {
+	name, verdict       string
+	median, least, most float64
+}
+
+var resultTable = table.Table[result]{Indent: 2, Columns: []table.Column[result]{
+	{MinWidth: 49, Text: func(r result) string { return r.name }},
+	{MinWidth: 10, Figure: func(dst []byte, r result) []byte { return fmt.Appendf(dst, "%.2f", r.median) }},
+	{MinWidth: 23, Text: func(r result) string { return fmt.Sprintf("(%.2f to %.2f)", r.least, r.most) }},
+	{Text: func(r result) string { return r.verdict }},
+}}
+
 // report prints each figure's median and range, and fails if a median misses its target.
 func report(out io.Writer, scenario string, trials [][]figure) (misses error) {
-	fmt.Fprintf(out, "\n%s\n", scenario)
+	var results []result
 	for i, f := range trials[0] {
 		var values []float64
 		for _, figures := range trials {
@@ -51,9 +65,10 @@ func report(out io.Writer, scenario string, trials [][]figure) (misses error) {
 			misses = errors.Join(misses, fmt.Errorf("%s: %s: %.2f, and the target is %s", scenario, f.Name, median, verdict))
 			verdict += ": MISSED"
 		}
-		fmt.Fprintf(out, "  %-50s %10.2f  %-24s %s\n", f.Name, median, fmt.Sprintf("(%.2f to %.2f)", values[0], slices.Max(values)), verdict)
+		results = append(results, result{name: f.Name, verdict: verdict, median: median, least: values[0], most: slices.Max(values)})
 	}
-	return misses
+	fmt.Fprintf(out, "\n%s\n", scenario)
+	return errors.Join(misses, resultTable.Write(out, results))
 }
 
 func machine() string {

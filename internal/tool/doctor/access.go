@@ -17,11 +17,11 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// checkAccess is about what the kernel has, and this process may not get.
+// checkAccess reports what the kernel measures but this process cannot read, for lack of rights or room.
 func (s *survey) checkAccess(r *report) {
 	s.checkNames(r)
 	polling := false
-	for _, c := range s.complaints {
+	for _, c := range s.warnings {
 		switch {
 		case strings.Contains(c.Msg, "inotify"):
 			polling = true
@@ -46,14 +46,14 @@ func (s *survey) checkAccess(r *report) {
 		checkRoom(r, "inotify", "watches", s.watches, limit, inotifyRemedy)
 	}
 	var limit syscall.Rlimit
-	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // fails only for an unknown resource
+	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // It fails only for an unknown resource.
 	checkRoom(r, "descriptors", "open files", s.descriptors, limit.Cur,
 		"raise LimitNOFILE= or ulimit -Hn; a file that is not held open costs more CPU to read")
 }
 
 const inotifyRemedy = "raise the sysctls fs.inotify.max_user_watches and fs.inotify.max_user_instances"
 
-// checkRoom warns where the workloads could not triple.
+// checkRoom warns if three times as many workloads would pass a limit.
 func checkRoom(r *report, topic, things string, used int, limit uint64, remedy string) {
 	finding := fmt.Sprintf("needs %d %s, of %d allowed", used, things, limit)
 	switch {
@@ -76,7 +76,7 @@ var nameRemedies = map[string]string{
 func (s *survey) checkNames(r *report) {
 	// Until its runtime's files are read, a container goes by its id.
 	unnamed := map[string][]*schema.Message{}
-	for _, w := range s.those(func(w *schema.Message) bool { return w.Name == w.ID }) {
+	for _, w := range s.filter(func(w *schema.Message) bool { return w.Name == w.ID }) {
 		unnamed[w.Runtime] = append(unnamed[w.Runtime], w)
 	}
 	if len(unnamed) == 0 && len(s.workloads) > 0 {
@@ -104,7 +104,7 @@ func (s *survey) checkProcesses(r *report) {
 		r.warn("network", "no workload has traffic, since the host's namespace is unknown: "+err.Error(),
 			"let this user see process 1: mount /proc without hidepid, or run as root")
 	} else {
-		counted := s.those(func(w *schema.Message) bool { return w.Values.Has(schema.NetRxBytes) })
+		counted := s.filter(func(w *schema.Message) bool { return w.Values.Has(schema.NetRxBytes) })
 		r.ok("network", fmt.Sprintf("%d namespaces counted besides the host's", len(counted)))
 	}
 }

@@ -14,17 +14,17 @@ import (
 )
 
 const (
-	brokerPatience = 5 * time.Second
+	brokerTimeout = 5 * time.Second
 	// maxSkew is how far off a node's clock may be before consumers use the broker's.
 	maxSkew = 2 * time.Second
 )
 
 // checkBroker only asks: it makes no stream and writes into none.
 func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() time.Time) {
-	ctx, cancel := context.WithTimeout(ctx, brokerPatience)
+	ctx, cancel := context.WithTimeout(ctx, brokerTimeout)
 	defer cancel()
 	quiet, silence := context.WithCancel(ctx)
-	silence() // the report says what the connection would log
+	silence() // A connection logs nothing once its context has ended, and the report says the same things.
 	conn, err := flags.Connect(quiet, "usagebus doctor", nats.RetryOnFailedConnect(false), nats.NoReconnect())
 	if err != nil {
 		r.fail("connection", err.Error(), "check that the broker runs, and that --server has its address and credentials")
@@ -47,7 +47,7 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 		r.unknown("clock", "only a stream tells the broker's time")
 		return
 	}
-	var skew, doubt time.Duration
+	var skew, margin time.Duration
 	for _, name := range []string{schema.StreamUsage, schema.StreamAlerts} {
 		asked := now()
 		stream, err := js.Stream(ctx, name)
@@ -63,27 +63,28 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 			info := stream.CachedInfo()
 			r.ok("stream", fmt.Sprintf("%s holds %d messages in %s", name, info.State.Msgs, mebibytes(float64(info.State.Bytes))))
 			if !info.TimeStamp.IsZero() {
-				doubt = max(time.Nanosecond, roundTrip/2)
-				skew = asked.Add(doubt).Sub(info.TimeStamp)
+				margin = max(time.Nanosecond, roundTrip/2)
+				skew = asked.Add(margin).Sub(info.TimeStamp)
 			}
 		}
 	}
-	checkClock(r, skew, doubt)
+	checkClock(r, skew, margin)
 }
 
-// checkClock judges how far this node is ahead, give or take doubt, which is 0 if there is no reading.
-func checkClock(r *report, skew, doubt time.Duration) {
+// checkClock judges skew, which is how far this node's clock is ahead of the broker's.
+// margin is the reading's possible error, or 0 if there is no reading.
+func checkClock(r *report, skew, margin time.Duration) {
 	direction := "ahead of"
 	if skew < 0 {
 		direction = "behind"
 	}
 	switch {
-	case doubt == 0:
+	case margin == 0:
 		r.unknown("clock", "only a stream on NATS 2.10 or later tells the broker's time")
-	case skew.Abs()-doubt > maxSkew:
+	case skew.Abs()-margin > maxSkew:
 		r.fail("clock", fmt.Sprintf("this node is %v %s the broker", skew.Abs().Round(100*time.Millisecond), direction),
 			"run NTP on both (timedatectl set-ntp true)")
 	default:
-		r.ok("clock", fmt.Sprintf("within %v of the broker's", (skew.Abs()+doubt).Truncate(time.Millisecond)+time.Millisecond))
+		r.ok("clock", fmt.Sprintf("within %v of the broker's", (skew.Abs()+margin).Truncate(time.Millisecond)+time.Millisecond))
 	}
 }

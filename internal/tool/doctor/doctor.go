@@ -37,7 +37,10 @@ func Run(ctx context.Context, out io.Writer, config publisher.Config, broker bus
 	s.checkAccess(&r)
 	r.heading("Broker")
 	checkBroker(ctx, &r, broker, time.Now)
-	if _, err := io.WriteString(out, r.text.String()+comparison.separated()); err != nil {
+	if chosen != nil {
+		r.text.WriteString("\n" + comparison.text.String())
+	}
+	if _, err := io.WriteString(out, r.text.String()); err != nil {
 		return err
 	}
 	if r.failures > 0 {

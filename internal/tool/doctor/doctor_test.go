@@ -14,6 +14,7 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/text/table"
 	"github.com/usagebus/usagebus/publisher"
 )
 
@@ -27,7 +28,7 @@ func examine(t *testing.T, rootfs, workload string) (string, error) {
 	err := Run(t.Context(), &out, config, bus.Flags{Server: brokertest.Start(t).URL}, workload)
 	t.Log("\n" + out.String())
 	for line := range strings.SplitSeq(out.String(), "\n") {
-		if cells(line) > 80 || strings.ContainsRune(line, '\x1b') {
+		if table.Width(line) > 80 || strings.ContainsRune(line, '\x1b') {
 			t.Errorf("unfit for a terminal: %q", line)
 		}
 	}

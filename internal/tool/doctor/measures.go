@@ -10,13 +10,13 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// measure is a family of fields, for which one stands.
+// measure is a group of fields that are present or absent together. One of them is checked for all.
 type measure struct {
 	topic string
 	field schema.Field
 	// controller is its name on cgroup v2, if it needs one.
 	controller string
-	// The remedies. On v2, a controller that is missing or not delegated comes first.
+	// v1 and v2 are the remedies for each cgroup version. On v2, a controller that is missing or not delegated comes first.
 	v1, v2 string
 }
 
@@ -47,7 +47,7 @@ func (s *survey) checkNode(r *report) {
 	if s.captured {
 		layout += ", in a captured tree"
 	}
-	if s.mount.Unified() && !s.mount.Has("cgroup.controllers") && len(s.those(hasCgroup)) == 0 {
+	if s.mount.Unified() && !s.mount.Has("cgroup.controllers") && len(s.filter(hasCgroup)) == 0 {
 		r.fail("cgroups", "no hierarchy at "+string(s.mount), "mount cgroup2 there, or give --rootfs")
 	} else {
 		r.ok("cgroups", layout)
@@ -84,17 +84,18 @@ func (s *survey) checkNode(r *report) {
 
 func (s *survey) checkMeasures(r *report) {
 	for _, m := range measures {
-		without := s.those(m.concerns)
-		total := len(without)
+		checked := s.filter(m.appliesTo)
+		total := len(checked)
 		if total == 0 {
 			continue
 		}
-		without = slices.DeleteFunc(without, func(w *schema.Message) bool { return w.Values.Has(m.field) || s.unused(m, w) })
+		without := slices.DeleteFunc(checked, func(w *schema.Message) bool { return w.Values.Has(m.field) || s.hasHadNoIO(m, w) })
 		if len(without) == 0 {
 			r.ok(m.topic, fmt.Sprintf("measured for %d of %[1]d", total))
 			continue
 		}
-		finding, remedy := fmt.Sprintf("absent for %d of %d, such as %s", len(without), total, without[0].Name), s.remedy(m, without[0])
+		finding := fmt.Sprintf("absent for %d of %d, such as %s", len(without), total, without[0].Name)
+		remedy := s.remedy(m, without[0])
 		if len(without) == total && (m.field == schema.CPUUsageUS || m.field == schema.MemUsageBytes) {
 			r.fail(m.topic, finding, remedy)
 		} else {
@@ -103,14 +104,15 @@ func (s *survey) checkMeasures(r *report) {
 	}
 }
 
-// concerns spares a workload with no memory accounting a warning for each detail of it.
-func (m measure) concerns(w *schema.Message) bool {
+// appliesTo reports whether a workload should have the measure. One with no memory
+// accounting gets a single warning, and none for each detail of memory.
+func (m measure) appliesTo(w *schema.Message) bool {
 	isDetail := m.controller == "memory" && m.field != schema.MemUsageBytes
 	return hasCgroup(w) && (!isDetail || w.Values.Has(schema.MemUsageBytes))
 }
 
-// unused is true where the kernel would count I/O, and there has been none.
-func (s *survey) unused(m measure, w *schema.Message) bool {
+// hasHadNoIO reports whether the measure is absent only because there has been no I/O to count.
+func (s *survey) hasHadNoIO(m measure, w *schema.Message) bool {
 	if m.controller != "io" {
 		return false
 	}

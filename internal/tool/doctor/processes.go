@@ -14,8 +14,8 @@ type processes struct {
 	count  int
 	// repeated is resident memory beyond each process's proportional share of it.
 	repeated float64
-	// closed counts those whose memory map we may not read.
-	closed int
+	// unreadable counts the processes whose memory map we may not read.
+	unreadable int
 }
 
 func readProcesses(rootfs string, pids []int) (sum processes) {
@@ -32,7 +32,7 @@ func readProcesses(rootfs string, pids []int) (sum processes) {
 }
 
 func (sum *processes) add(process procfs.Proc) {
-	defer func() { _ = recover() }() // procfs can panic on a captured file that is cut short
+	defer func() { _ = recover() }() // procfs can panic on a captured file that is cut short.
 	stat, err := process.Stat()
 	if err != nil {
 		return
@@ -52,6 +52,6 @@ func (sum *processes) add(process procfs.Proc) {
 	if maps, err := process.ProcSMapsRollup(); err == nil {
 		sum.repeated += float64(maps.Rss) - float64(maps.Pss)
 	} else if status.VmRSS > 0 {
-		sum.closed++
+		sum.unreadable++
 	}
 }

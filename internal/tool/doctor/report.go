@@ -4,14 +4,14 @@ import (
 	"fmt"
 	"strings"
 
-	"golang.org/x/text/width"
-
 	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/text/table"
 )
 
 const (
-	columns = 80
-	indent  = "                     " // up to a check's finding
+	lineWidth = 80
+	// indent reaches past a check's verdict and topic, to its finding.
+	indent = "                     "
 )
 
 // report is text for a terminal.
@@ -25,14 +25,6 @@ func (r *report) heading(title string) {
 		r.text.WriteByte('\n')
 	}
 	r.wrap("", "  ", title)
-}
-
-// separated returns the text for use after another report's.
-func (r *report) separated() string {
-	if r.text.Len() == 0 {
-		return ""
-	}
-	return "\n" + r.text.String()
 }
 
 func (r *report) ok(topic, finding string) { r.check("ok", topic, finding, "") }
@@ -57,23 +49,22 @@ func (r *report) check(verdict, topic, finding, remedy string) {
 
 func (r *report) note(text string) { r.wrap("  ", "  ", text) }
 
-// row takes no text of a workload's.
-func (r *report) row(format string, cells ...any) { fmt.Fprintf(&r.text, "  "+format+"\n", cells...) }
-
-// wrap breaks at spaces, and inside a word that is longer than a line.
+// wrap writes text after the prefix first, and starts each further line with rest.
+// It breaks at spaces, and inside a word that is longer than a line.
 func (r *report) wrap(first, rest, text string) {
 	r.text.WriteString(first)
 	used := len(first)
 	for i, word := range strings.Fields(plain.Terminal(text)) {
-		if i > 0 && used+1+cells(word) > columns {
+		if i > 0 && used+1+table.Width(word) > lineWidth {
 			r.text.WriteString("\n" + rest)
 			used = len(rest)
 		} else if i > 0 {
 			word = " " + word
 		}
 		for _, char := range word {
-			size := cells(string(char))
-			if used += size; used > columns {
+			size := table.Width(string(char))
+			used += size
+			if used > lineWidth {
 				r.text.WriteString("\n" + rest)
 				used = len(rest) + size
 			}
@@ -81,14 +72,4 @@ func (r *report) wrap(first, rest, text string) {
 		}
 	}
 	r.text.WriteByte('\n')
-}
-
-func cells(text string) (count int) {
-	for _, char := range text {
-		count++
-		if kind := width.LookupRune(char).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			count++
-		}
-	}
-	return count
 }

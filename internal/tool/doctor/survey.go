@@ -24,15 +24,17 @@ type survey struct {
 	mount    refstat.Mount
 	captured bool
 
-	node       schema.Values
-	workloads  []*schema.Message // most memory first
-	complaints []complaint
+	node schema.Values
+	// workloads are sorted by memory, with the largest first.
+	workloads []*schema.Message
+	warnings  []warning
 
+	// descriptors and watches are the open files and inotify watches that sampling took.
 	descriptors, watches int
 }
 
-// complaint is a line of the sampler's log.
-type complaint struct{ Msg, File, In, Error string }
+// warning is a line of the sampler's log.
+type warning struct{ Msg, File, In, Error string }
 
 func takeSurvey(config publisher.Config) (*survey, error) {
 	var log bytes.Buffer
@@ -56,20 +58,21 @@ func takeSurvey(config publisher.Config) (*survey, error) {
 	slices.SortFunc(s.workloads, func(a, b *schema.Message) int {
 		return cmp.Or(cmp.Compare(b.Values.OrZero(schema.MemUsageBytes), a.Values.OrZero(schema.MemUsageBytes)), cmp.Compare(a.ID, b.ID))
 	})
-	s.countHeld()
+	s.countOpenFiles()
 	if err := sampler.Close(); err != nil {
 		return nil, err
 	}
-	for lines := json.NewDecoder(&log); ; {
-		var c complaint
+	lines := json.NewDecoder(&log)
+	for {
+		var c warning
 		if lines.Decode(&c) != nil {
 			return s, nil
 		}
-		s.complaints = append(s.complaints, c)
+		s.warnings = append(s.warnings, c)
 	}
 }
 
-func (s *survey) countHeld() {
+func (s *survey) countOpenFiles() {
 	open, _ := filepath.Glob("/proc/self/fdinfo/*")
 	s.descriptors = len(open)
 	for _, file := range open {
@@ -78,13 +81,14 @@ func (s *survey) countHeld() {
 	}
 }
 
-func (s *survey) those(match func(*schema.Message) bool) []*schema.Message {
+func (s *survey) filter(match func(*schema.Message) bool) []*schema.Message {
 	return slices.DeleteFunc(slices.Clone(s.workloads), func(w *schema.Message) bool { return !match(w) })
 }
 
 func hasCgroup(w *schema.Message) bool { return w.Source != "procfs" }
 
-// choose returns nil only if no workload was asked for and there is none.
+// choose finds a workload by its id, else by its name, else by its cgroup.
+// It returns nil only if no workload was asked for and there is none.
 func (s *survey) choose(wanted string) (*schema.Message, error) {
 	if wanted == "" {
 		if len(s.workloads) == 0 {
@@ -92,18 +96,16 @@ func (s *survey) choose(wanted string) (*schema.Message, error) {
 		}
 		return s.workloads[0], nil
 	}
-	for _, match := range []func(*schema.Message) bool{
-		func(w *schema.Message) bool { return w.ID == wanted || len(wanted) == 64 && w.ID == wanted[:12] },
-		func(w *schema.Message) bool { return w.Name == schema.CleanName(wanted) },
-		func(w *schema.Message) bool {
-			return hasCgroup(w) && w.Cgroup == schema.CleanPath(path.Join("/", strings.TrimPrefix(wanted, "/sys/fs/cgroup/")))
-		},
-	} {
-		switch found := s.those(match); len(found) {
-		case 0:
-		case 1:
+	byID := func(w *schema.Message) bool { return w.ID == wanted || len(wanted) == 64 && w.ID == wanted[:12] }
+	byName := func(w *schema.Message) bool { return w.Name == schema.CleanName(wanted) }
+	cgroup := schema.CleanPath(path.Join("/", strings.TrimPrefix(wanted, "/sys/fs/cgroup/")))
+	byCgroup := func(w *schema.Message) bool { return hasCgroup(w) && w.Cgroup == cgroup }
+	for _, match := range []func(*schema.Message) bool{byID, byName, byCgroup} {
+		found := s.filter(match)
+		if len(found) == 1 {
 			return found[0], nil
-		default:
+		}
+		if len(found) > 1 {
 			return nil, fmt.Errorf("%d workloads are called %q: give an id, such as %q or %q", len(found), wanted, found[0].ID, found[1].ID)
 		}
 	}
