@@ -133,14 +133,16 @@ func (p *tailPrinter) append(dst []byte, arrival *nats.Msg) ([]byte, error) {
 		return p.appendAlert(dst, arrival)
 	}
 	m := &p.message
-	switch err := p.decoder.Decode(arrival.Data, m); {
+	err := p.decoder.Decode(arrival.Data, m)
+	switch {
 	case err != nil:
 		return nil, err
 	case m.Subject() != arrival.Subject:
 		return nil, errMisplaced
 	case !p.wants(m.Type):
 		return nil, nil
-	case m.ID != "":
+	}
+	if m.ID != "" {
 		m.Tenant = p.tenants.Of(m.Node, &m.Workload)
 	}
 	if p.JSON {
@@ -150,12 +152,15 @@ func (p *tailPrinter) append(dst []byte, arrival *nats.Msg) ([]byte, error) {
 }
 
 func (p *tailPrinter) appendAlert(dst []byte, arrival *nats.Msg) ([]byte, error) {
-	switch alert, err := schema.UnmarshalAlert(arrival.Data); {
+	alert, err := schema.UnmarshalAlert(arrival.Data)
+	switch {
 	case err != nil:
 		return nil, err
 	case alert.Subject() != arrival.Subject:
 		return nil, errMisplaced
-	case !p.wants(schema.TypeAlert), arrival.Header.Get(schema.RepeatHeader) != "", len(p.Nodes) > 0 && !slices.Contains(p.Nodes, alert.Labels["node"]):
+	case !p.wants(schema.TypeAlert), arrival.Header.Get(schema.RepeatHeader) != "":
+		return nil, nil
+	case len(p.Nodes) > 0 && !slices.Contains(p.Nodes, alert.Labels["node"]):
 		return nil, nil
 	case p.JSON:
 		return alert.AppendJSON(dst), nil

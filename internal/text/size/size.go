@@ -14,6 +14,7 @@ import (
 // Bytes is an amount of memory, below 2^53.
 type Bytes int64
 
+// form captures the number, the unit's first letter and the rest of the unit.
 var form = regexp.MustCompile(`^(\d+\.?\d*|\.\d+)[\s\p{Zs}]*(?:([kmgtp])(ib?|b)?|b|bytes?)?$`)
 
 // Parse reads a number and a unit, in any letter case. KB, MB and so on are
@@ -24,15 +25,17 @@ func Parse(text string) (Bytes, error) {
 	if parts == nil {
 		return 0, fmt.Errorf("%.40q is not a size: write it like 512MiB, 1.5 GiB, 1536Mi or 2GB, with no sign or comma", text)
 	}
-	amount, _ := strconv.ParseFloat(parts[1], 64) // too many digits give +Inf
-	switch prefix, suffix := parts[2], parts[3]; {
-	case prefix == "" && amount != math.Trunc(amount):
+	amount, _ := strconv.ParseFloat(parts[1], 64) // Too many digits give +Inf, which is refused below.
+	prefix, suffix := parts[2], parts[3]
+	if prefix == "" && amount != math.Trunc(amount) {
 		return 0, fmt.Errorf("%.40q is not a whole number of bytes: add a unit, such as GiB", text)
-	case prefix == "":
-	case suffix == "b":
-		amount *= math.Pow(1000, float64(1+strings.Index("kmgtp", prefix)))
-	default:
-		amount *= math.Pow(1024, float64(1+strings.Index("kmgtp", prefix)))
+	}
+	if prefix != "" {
+		base := 1024.0
+		if suffix == "b" {
+			base = 1000
+		}
+		amount *= math.Pow(base, float64(1+strings.Index("kmgtp", prefix)))
 	}
 	if amount >= 1<<53 {
 		return 0, fmt.Errorf("%.40q is too large: a size must be below 8 PiB", text)

@@ -21,12 +21,13 @@ func Instead(typed string, known []string) string {
 	known = slices.Sorted(slices.Values(known))
 	nearest, least := "", 2*maxTyped
 	for _, name := range known {
+		// A typing error counts two, so that the hints below can break ties.
 		distance := 2 * levenshtein.ComputeDistance(typed, strings.ToLower(name))
 		if typed != "" && !strings.EqualFold(typed[:1], name[:1]) {
-			distance++ // the first letter is seldom the wrong one
+			distance++ // The first letter is seldom the wrong one.
 		}
 		if len(typed) > 2 && strings.Contains(name, typed) {
-			distance = min(distance, 3) // an abbreviation is nearer than two slips
+			distance = min(distance, 3) // An abbreviation is nearer than two typing errors.
 		}
 		if distance < least {
 			nearest, least = name, distance

@@ -15,13 +15,13 @@ func (d *Duration) UnmarshalText(text []byte) error {
 		*d = 0
 		return nil
 	}
-	// A length, unlike a date, is as far from any one moment as from another.
-	one := time.Unix(0, 0).UTC()
-	other := one.Add(time.Second)
-	before, err := Parse(string(text), one)
-	if beforeOther, _ := Parse(string(text), other); err != nil || one.Sub(before) != other.Sub(beforeOther) || text[0] == '-' {
+	// Parse also takes dates. Only a length moves along when "now" moves.
+	now := time.Unix(0, 0).UTC()
+	before, err := Parse(string(text), now)
+	secondLater, _ := Parse(string(text), now.Add(time.Second))
+	if err != nil || secondLater.Sub(before) != time.Second || text[0] == '-' {
 		return fmt.Errorf("%.40q is not a length of time: write it like 30s, 5m, 1h30m or 7d", text)
 	}
-	*d = Duration(one.Sub(before))
+	*d = Duration(now.Sub(before))
 	return nil
 }

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // a static binary may run where there are no zone files
+	_ "time/tzdata" // A static binary may run where there are no zone files.
 )
 
 // Flags are a period, from Since up to but not including Until.
@@ -67,13 +67,12 @@ var (
 
 // Parse reads one time. Text that names no zone is in now's, and days ago keep the time of day.
 func Parse(text string, now time.Time) (time.Time, error) {
-	words := strings.Fields(text)
-	joined := strings.Join(words, "")
+	joined := strings.Join(strings.Fields(text), "")
 	if months.MatchString(joined) {
 		return time.Time{}, errors.New(joined + " could be minutes or months: write minutes as 5m, and months as days or like 2027-01")
 	}
-	joined = strings.ToLower(joined)
-	switch year, month, day := now.Date(); joined {
+	year, month, day := now.Date()
+	switch strings.ToLower(joined) {
 	case "now":
 		return now, nil
 	case "today":
@@ -81,24 +80,44 @@ func Parse(text string, now time.Time) (time.Time, error) {
 	case "yesterday":
 		return firstMoment(time.Date(year, month, day-1, 0, 0, 0, 0, now.Location())), nil
 	}
-	stamp := strings.ReplaceAll(strings.Replace(strings.ToUpper(strings.Join(words, " ")), " UTC", "Z", 1), " +", "+")
-	stamp = strings.Replace(strings.ReplaceAll(stamp, " -", "-"), " ", "T", 1)
-	for _, layout := range layouts {
-		if t, err := time.ParseInLocation(layout, stamp, now.Location()); err == nil {
-			if len(layout) <= len(time.DateOnly) {
-				t = firstMoment(t)
-			}
-			return t, nil
-		}
+	if t, ok := parseDate(text, now.Location()); ok {
+		return t, nil
 	}
-	if part := ago.FindStringSubmatch(joined); part != nil && part[1]+part[2]+part[3] != "" {
-		weeks, _ := strconv.Atoi(part[1]) // digits, or nothing
-		days, _ := strconv.Atoi(part[2])
-		if rest, err := time.ParseDuration("0s" + part[3]); err == nil {
-			return now.AddDate(0, 0, -7*weeks-days).Add(-rest), nil
-		}
+	if t, ok := parseAgo(strings.ToLower(joined), now); ok {
+		return t, nil
 	}
 	return time.Time{}, fmt.Errorf("%.60q is not a time: write it like 2027-01-31, 2027-01, 7d, 24h, yesterday or 2027-01-31T14:00:00Z", text)
+}
+
+// parseDate reads a month, a date, or a date with a time.
+func parseDate(text string, zone *time.Location) (time.Time, bool) {
+	// These steps turn "2027-01-31 14:00 utc" or "2027-01-31 14:00 +01:00" into one of the layouts.
+	text = strings.ToUpper(strings.Join(strings.Fields(text), " "))
+	text = strings.NewReplacer(" UTC", "Z", " +", "+", " -", "-").Replace(text)
+	text = strings.Replace(text, " ", "T", 1)
+	for _, layout := range layouts {
+		t, err := time.ParseInLocation(layout, text, zone)
+		if err != nil {
+			continue
+		}
+		if len(layout) <= len(time.DateOnly) {
+			t = firstMoment(t)
+		}
+		return t, true
+	}
+	return time.Time{}, false
+}
+
+// parseAgo reads a length of time before now, such as 1w2d3h, in lower case and without spaces.
+func parseAgo(text string, now time.Time) (time.Time, bool) {
+	part := ago.FindStringSubmatch(text)
+	if part == nil || part[1]+part[2]+part[3] == "" {
+		return time.Time{}, false
+	}
+	weeks, _ := strconv.Atoi(part[1]) // A part that is left out gives 0.
+	days, _ := strconv.Atoi(part[2])
+	rest, err := time.ParseDuration("0s" + part[3])
+	return now.AddDate(0, 0, -7*weeks-days).Add(-rest), err == nil
 }
 
 // firstMoment corrects a midnight that the clocks skipped, which Go may put in the day before.

@@ -53,23 +53,31 @@ func Parse[Document any](path string, content []byte) (document Document, err er
 // parse returns the one document that is not empty, if there is one.
 func parse(content []byte) (root *yaml.Node, err error) {
 	loader, err := yaml.NewLoader(bytes.NewReader(content))
-	for err == nil {
+	if err != nil {
+		return nil, err
+	}
+	for {
 		next := new(yaml.Node)
-		if err = loader.Load(next); err != nil || len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null" {
+		err := loader.Load(next)
+		switch {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, err
+		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null":
 			continue
-		}
-		if root != nil {
+		case root != nil:
 			return nil, errorAt(next, "a second document starts here, and the file may have only one")
 		}
-		root, err = next, checkKeys(next)
+		if err := checkKeys(next); err != nil {
+			return nil, err
+		}
+		root = next
 	}
-	if errors.Is(err, io.EOF) {
-		return root, nil
-	}
-	return nil, err
 }
 
-// checkKeys stands in for the library's check, whose time and memory grow with the square of a map's size.
+// checkKeys refuses a repeated key. The library's own check takes time and
+// memory that grow with the square of a map's size.
 func checkKeys(node *yaml.Node) error {
 	lines := map[string]int{}
 	for i, child := range node.Content {
@@ -101,8 +109,8 @@ func Errorf(path string, line int, format string, args ...any) error {
 
 // Scalar is a single value with its place, for checks that come after loading.
 type Scalar struct {
-	Text string // as written, so 007 and 1.10 stay what they are
-	Line int    // 0 if the key is absent or has no value
+	Text string // It is kept as written, so 007 and 1.10 stay what they are.
+	Line int    // It is 0 if the key is absent or has no value.
 }
 
 // UnmarshalYAML takes any single value.
@@ -133,7 +141,8 @@ func explain(path string, content []byte, err error) error {
 	for _, rewording := range rewordings {
 		message = rewording.from.ReplaceAllString(message, rewording.to)
 	}
-	switch isSyntax := first.Stage == yaml.ScannerStage || first.Stage == yaml.ParserStage; {
+	isSyntax := first.Stage == yaml.ScannerStage || first.Stage == yaml.ParserStage
+	switch {
 	case first.Stage == yaml.ReaderStage:
 		message += " (save the file as UTF-8)"
 	case isSyntax && bytes.ContainsAny(content, "\t\u00a0"):

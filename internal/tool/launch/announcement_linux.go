@@ -12,8 +12,9 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/announce"
 )
 
-// announcement names the launcher as the root, since it outlives the command
-// and so still has its CPU time when the publisher looks.
+// announcement is a file that asks the publisher to track a process tree. It names
+// the launcher as the root, since that outlives the command and so still has its CPU
+// time when the publisher looks.
 type announcement struct {
 	path string
 	file announce.File
@@ -40,7 +41,8 @@ func newAnnouncement(job Job) (*announcement, error) {
 			Pid: self.PID, Start: stat.Starttime, Name: job.Name, Memory: job.Memory, CPUs: job.CPUs, Supervisor: true,
 		},
 	}
-	if os.Geteuid() == 0 { // a user's name is the publisher's to look up
+	// The publisher takes a tenant only from root, and finds out for itself whose other jobs are.
+	if os.Geteuid() == 0 {
 		a.file.Tenant = job.Tenant
 	}
 	return a, a.write()
@@ -53,7 +55,7 @@ func (a *announcement) write() error {
 	if err := os.WriteFile(draft, a.file.Text(), 0o644); err != nil {
 		return err
 	}
-	// The publisher may be another user, whatever the umask.
+	// The publisher may run as another user, so it must be readable whatever the umask.
 	return errors.Join(os.Chmod(draft, 0o644), os.Rename(draft, a.path))
 }
 

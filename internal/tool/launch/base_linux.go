@@ -51,17 +51,19 @@ func deepest(paths []string) (string, error) {
 // baseOnV2 returns the parent of the caller's cgroup, since only the root can
 // both hold processes and give controllers to children.
 func baseOnV2(mount, own string) (string, error) {
+	// Only the true root lacks cgroup.type. The root of a container's namespace has it.
 	if _, err := os.Stat(filepath.Join(mount, own, "cgroup.type")); own == "/" && err != nil {
 		return own, nil
 	}
 	if own == "/" || strings.HasPrefix(own, "/..") {
 		return "", errors.New("the parent of our own cgroup is outside this container")
 	}
+	entries, err := os.ReadDir(filepath.Join(mount, own))
+	if err != nil {
+		return "", err
+	}
+	// A job beside the caller's cgroup would escape any limit that is set on that cgroup.
 	for _, pattern := range []string{"*.max", "*.high", "cpuset.cpus", "cpuset.mems"} {
-		entries, err := os.ReadDir(filepath.Join(mount, own))
-		if err != nil {
-			return "", err
-		}
 		for _, entry := range entries {
 			if matches, _ := path.Match(pattern, entry.Name()); !matches {
 				continue
@@ -74,7 +76,8 @@ func baseOnV2(mount, own string) (string, error) {
 	return path.Dir(own), nil
 }
 
-// isLimit tells "1024", "50000 100000" and "8:0 rbps=1 wbps=max" from "max", "max 100000" and "sev max".
+// isLimit reports whether a cgroup file sets a limit. "1024", "50000 100000" and
+// "8:0 rbps=1 wbps=max" do, while "max", "max 100000" and "sev max" do not.
 func isLimit(text string) bool {
 	for line := range strings.Lines(text) {
 		words := strings.Fields(line)

@@ -30,8 +30,8 @@ const (
 // cgroup is a job's own, at the same path in every hierarchy.
 type cgroup struct {
 	path string
-	// scaffold has the folders to remove if no other job is in them, children first.
-	scaffold []string
+	// created has the folders that were made for jobs, children first. Each is removed if no other job is in it.
+	created []string
 }
 
 // newCgroup makes and limits a cgroup, and moves a process into it.
@@ -46,7 +46,7 @@ func newCgroup(job Job, pid int) (*cgroup, error) {
 	for _, root := range hierarchies() {
 		for dir := c.path; dir != "/"; dir = path.Dir(dir) {
 			if _, err := os.Stat(root + dir); err != nil || len(dir) > len(base) {
-				c.scaffold = append(c.scaffold, root+dir)
+				c.created = append(c.created, root+dir)
 			}
 		}
 	}
@@ -66,7 +66,8 @@ func newCgroup(job Job, pid int) (*cgroup, error) {
 func (j *Job) resources() *specs.LinuxResources {
 	r := &specs.LinuxResources{CPU: &specs.LinuxCPU{}}
 	if j.CPUs > 0 {
-		r.CPU.Period, r.CPU.Quota = new(uint64(periodUS)), new(int64(j.CPUs*periodUS+0.5))
+		r.CPU.Period = new(uint64(periodUS))
+		r.CPU.Quota = new(int64(j.CPUs*periodUS + 0.5))
 	}
 	if j.Memory > 0 {
 		r.Memory = &specs.LinuxMemory{Limit: new(int64(j.Memory))}
@@ -92,7 +93,7 @@ func (c *cgroup) create(resources *specs.LinuxResources, pid int) error {
 	if cgroups.Mode() == cgroups.Unified {
 		limits := cgroup2.ToResources(resources)
 		if resources.CPU.Quota == nil {
-			limits.CPU = nil // a user may have been given memory alone
+			limits.CPU = nil // A user may have been delegated only the memory controller.
 		}
 		group, err := cgroup2.NewManager(mountpoint, c.path, limits)
 		if err != nil {
@@ -123,11 +124,12 @@ func (c *cgroup) create(resources *specs.LinuxResources, pid int) error {
 }
 
 func (c *cgroup) finish(used *summary) {
-	values, _ := refstat.Read(c.path) // without it the summary has what wait4 gave
+	values, _ := refstat.Read(c.path) // If this fails, the summary keeps what getrusage gave.
 	if peak := values.OrZero(schema.MemPeakBytes); peak > 0 {
-		used.peak, used.peakIsOfOneProcess = size.Bytes(peak), false
+		used.peak = size.Bytes(peak)
+		used.peakIsOfOneProcess = false
 	}
-	// Unlike wait4's, these leave out the time before the gate.
+	// The cgroup's total leaves out the time before the gate opened. It is split as getrusage's times are.
 	if total, known := values.Get(schema.CPUUsageUS); known {
 		inKernel := float64(used.system) / float64(max(1, used.user+used.system))
 		used.system = time.Duration(total*inKernel) * time.Microsecond
@@ -138,7 +140,7 @@ func (c *cgroup) finish(used *summary) {
 
 func (c *cgroup) remove() (err error) {
 	for _, root := range hierarchies() {
-		var dirs []string // the command may have made cgroups of its own
+		var dirs []string // The command may have made cgroups of its own.
 		_ = filepath.WalkDir(root+c.path, func(dir string, entry fs.DirEntry, failed error) error {
 			if failed == nil && entry.IsDir() {
 				dirs = append(dirs, dir)
@@ -151,7 +153,7 @@ func (c *cgroup) remove() (err error) {
 			}
 		}
 	}
-	for _, dir := range c.scaffold {
+	for _, dir := range c.created {
 		_ = unix.Rmdir(dir)
 	}
 	return err

@@ -25,7 +25,8 @@ func Gate() {
 	fd, _ := strconv.Atoi(os.Args[1])
 	command := os.Args[2:]
 	path, err := exec.LookPath(command[0])
-	if errors.Is(err, exec.ErrDot) { // the user's PATH asks for it, as in a shell
+	// As in a shell, a PATH that names the current folder is obeyed.
+	if errors.Is(err, exec.ErrDot) {
 		err = nil
 	}
 	if !handshake(os.NewFile(uintptr(fd), "gate")) {
@@ -34,7 +35,8 @@ func Gate() {
 	if err == nil {
 		err = syscall.Exec(path, command, os.Environ())
 	}
-	if errors.Is(err, unix.ENOEXEC) { // a script with no #! line
+	// As in a shell, a script with no #! line is run by sh.
+	if errors.Is(err, unix.ENOEXEC) {
 		err = syscall.Exec("/bin/sh", append([]string{"sh", path}, command[1:]...), os.Environ())
 	}
 	say("cannot run %q: %v", command[0], cause(err))
@@ -51,7 +53,7 @@ func cause(err error) error {
 	return err
 }
 
-// handshake says that we are ready, and waits for leave to go on.
+// handshake tells the launcher that we are ready, and reports whether it lets us go on.
 func handshake(socket *os.File) bool {
 	defer socket.Close()
 	_, _ = socket.Write([]byte{0})
@@ -59,7 +61,7 @@ func handshake(socket *os.File) bool {
 	return n == 1
 }
 
-// gate is the launcher's end. Closing it unopened ends the process.
+// gate is the launcher's end of the socket. If it is closed before open is called, the waiting process exits.
 type gate struct {
 	*os.File
 	pid int
@@ -71,7 +73,7 @@ func startGated(command []string) (*gate, error) {
 	if err != nil {
 		return nil, err
 	}
-	// The other end is inherited where it is, so as to displace no descriptor of the caller's.
+	// The other end keeps its number in the child, so that it replaces no descriptor that the caller passes on.
 	unix.CloseOnExec(ends[0])
 	g := &gate{File: os.NewFile(uintptr(ends[0]), "gate")}
 	g.pid, err = syscall.ForkExec("/proc/self/exe", append([]string{gateName, strconv.Itoa(ends[1])}, command...),
@@ -81,7 +83,7 @@ func startGated(command []string) (*gate, error) {
 		_ = g.Close()
 		return nil, err
 	}
-	_, _ = g.Read(make([]byte, 1)) // if it has died, waiting for it will tell
+	_, _ = g.Read(make([]byte, 1)) // If the process has died, waiting for it will say so.
 	return g, nil
 }
 

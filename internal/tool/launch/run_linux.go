@@ -63,7 +63,7 @@ func run(job Job) (unix.WaitStatus, error) {
 		return 0, err
 	}
 	defer command.Close()
-	signal.Ignore(unix.SIGPIPE) // a closed standard error must not stop the cleaning up
+	signal.Ignore(unix.SIGPIPE) // A closed standard error must not stop the cleaning up.
 	place, err := enclose(job, command.pid)
 	if err != nil {
 		return 0, err
@@ -75,7 +75,7 @@ func run(job Job) (unix.WaitStatus, error) {
 	endLeftovers()
 
 	var usage unix.Rusage
-	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // fails only for a wrong argument
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &usage) // It fails only for a wrong argument.
 	used := summary{
 		real: elapsed, user: time.Duration(usage.Utime.Nano()), system: time.Duration(usage.Stime.Nano()),
 		peak: size.Bytes(usage.Maxrss) << 10, peakIsOfOneProcess: true,
@@ -90,15 +90,15 @@ func run(job Job) (unix.WaitStatus, error) {
 }
 
 func enclose(job Job, pid int) (enclosure, error) {
-	group, whyNot := newCgroup(job, pid)
-	if whyNot == nil {
+	group, cgroupErr := newCgroup(job, pid)
+	if cgroupErr == nil {
 		return group, nil
 	}
 	tree, err := newAnnouncement(job)
 	if err != nil {
-		return nil, fmt.Errorf("can neither make a cgroup (%w) nor announce a process tree (see --announce-dir): %w", whyNot, err)
+		return nil, fmt.Errorf("can neither make a cgroup (%w) nor announce a process tree (see --announce-dir): %w", cgroupErr, err)
 	}
-	say("running as a process tree, so limits are watched, not enforced (no cgroup: %v)", whyNot)
+	say("running as a process tree, so limits are watched, not enforced (no cgroup: %v)", cgroupErr)
 	return tree, nil
 }
 
@@ -106,8 +106,10 @@ func enclose(job Job, pid int) (enclosure, error) {
 // process group, so a terminal stops and continues both, and pipelines work.
 func supervise(pid int, signals <-chan os.Signal) unix.WaitStatus {
 	for {
-		switch s := (<-signals).(unix.Signal); {
+		s := (<-signals).(unix.Signal)
+		switch {
 		case s == unix.SIGCHLD:
+			// The child is reaped below.
 		case (s == unix.SIGINT || s == unix.SIGQUIT) && inForeground(pid):
 			// The terminal sent it to the command too, and many take a second Ctrl-C as "abort".
 		default:
@@ -138,27 +140,31 @@ func inForeground(pid int) bool {
 // endLeftovers ends what the command left running. Only our own children are
 // signalled, as their pids cannot be reused; theirs become ours in turn.
 func endLeftovers() {
-	asked := map[int]bool{}
-	for started := time.Now(); hasChildren(); time.Sleep(10 * time.Millisecond) {
+	terminated := map[int]bool{}
+	started := time.Now()
+	for hasChildren() {
 		if time.Since(started) > 2*leftoverGrace {
 			say("some processes that the command left behind could not be ended")
 			return
 		}
 		all, _ := procfs.AllProcs()
 		for _, process := range all {
-			switch stat, err := process.Stat(); {
-			case err != nil || stat.PPID != os.Getpid():
+			if stat, err := process.Stat(); err != nil || stat.PPID != os.Getpid() {
+				continue
+			}
+			switch {
 			case time.Since(started) > leftoverGrace:
 				_ = unix.Kill(process.PID, unix.SIGKILL)
-			case !asked[process.PID]:
-				asked[process.PID] = true
+			case !terminated[process.PID]:
+				terminated[process.PID] = true
 				_ = unix.Kill(process.PID, unix.SIGTERM)
 				_ = unix.Kill(process.PID, unix.SIGCONT)
 			}
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	if len(asked) > 0 {
-		say("ended the processes that the command left behind: %d", len(asked))
+	if len(terminated) > 0 {
+		say("ended the processes that the command left behind: %d", len(terminated))
 	}
 }
 

@@ -48,11 +48,13 @@ func (m Mount) join(parts ...string) string { return filepath.Join(string(m), fi
 // Read is [Read] on this mount.
 func (m Mount) Read(path string) (values schema.Values, err error) {
 	defer func() {
-		if cause := recover(); cause != nil { // the library trusts the kernel's formats, which a capture may break
+		// The library trusts the kernel's formats, and can panic on a captured file that is cut short.
+		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%v", cause)
 		}
 		if err != nil {
-			values, err = schema.Values{}, fmt.Errorf("cannot read the cgroup %q: %w", path, err)
+			values = schema.Values{}
+			err = fmt.Errorf("cannot read the cgroup %q: %w", path, err)
 		}
 	}()
 	err = m.read(filepath.Join("/", path), &values)
