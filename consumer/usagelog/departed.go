@@ -31,6 +31,10 @@ func (l *Machine) nodeOf(t *history.Tick) *node {
 	}
 	n := l.state.Nodes[name]
 	if n != nil {
+		if former != nil {
+			// The log knows the new name from its records, and is reading the rename again.
+			n.LastUS, n.Stopped = former.LastUS, former.Stopped
+		}
 		return n
 	}
 	n = new(node)

@@ -127,6 +127,8 @@ func (l *Machine) writeBaselineHole(n *node, p *piece) {
 func (l *Machine) ObserveLoss(loss consumer.Loss) error {
 	h := hole{node: loss.Node, cause: Expired, startUS: max(loss.From.UnixMicro(), l.state.BeganUS), endUS: loss.To.UnixMicro()}
 	switch {
+	case l.state.BeganUS == 0 && loss.From.IsZero():
+		l.state.BeganUS = h.endUS
 	case l.state.BeganUS == 0 || h.endUS < h.startUS:
 	case loss.Refused:
 		h.cause = Refused

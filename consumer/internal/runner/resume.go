@@ -113,20 +113,18 @@ func (r *Runner) startAt(resume resumption) (err error) {
 		r.Feed.Interrupted()
 		err = r.eachSet((*output.Set).Keep)
 	}
-	isFirstStart := !r.isRestored && r.Feed.Progress().Ticks == 0
-	if isFirstStart {
-		state, saveErr := encodeCheckpoint(r.position, r.Feed, false)
-		r.Outputs.Begin(state)
-		err = errors.Join(err, saveErr)
-	}
 	if loss := resume.loss; loss != nil {
 		if !loss.From.IsZero() && loss.Messages == 0 {
 			slog.Warn("the stream has lost messages or was made again; going on by time", "from", loss.From)
 		}
 		err = errors.Join(err, r.Feed.Lose(*loss))
 	}
-	if !isFirstStart {
-		r.writeErr = r.save(false)
+	if len(r.Outputs.State()) == 0 {
+		// If the disk refuses this first checkpoint, no line may be written until it takes it.
+		state, saveErr := encodeCheckpoint(r.position, r.Feed, false)
+		r.Outputs.Begin(state)
+		err = errors.Join(err, saveErr)
 	}
+	r.writeErr = r.save(false)
 	return err
 }

@@ -77,7 +77,11 @@ func (r *Runner) subscribeLive(s *subscription) (func(), error) {
 	r.Lock.Lock()
 	defer r.Lock.Unlock()
 	r.Follower.join()
-	if err := r.startAt(resumption{from: r.position, isGap: true}); err != nil {
+	resume := resumption{from: r.position, isGap: true}
+	if len(r.Outputs.State()) == 0 {
+		resume.loss = &Loss{To: time.Now().Round(0)}
+	}
+	if err := r.startAt(resume); err != nil {
 		return nil, err
 	}
 	stop := func() {

@@ -63,6 +63,26 @@ var accidents = map[string]struct {
 	"a stream too small for the outage": {rig: "small", loses: true, faults: func(r *rig) []*fault {
 		return []*fault{{kind: overrun, target: r.log.daemon, gently: true}}
 	}},
+	"a stream too small for a log with no checkpoint yet": {rig: "small", loses: true, faults: func(r *rig) []*fault {
+		return []*fault{{kind: overrun, target: r.log.daemon}}
+	}},
+	"a stream too small for the first tick after a lost folder": {rig: "small", loses: true, faults: func(r *rig) []*fault {
+		return []*fault{
+			{kind: overrun, target: r.log.daemon, gently: true},
+			{kind: lostFolder, target: r.nodes[0].daemon},
+			{kind: lostFolder, target: r.nodes[1].daemon},
+		}
+	}},
+	"renames, each followed by a lost checkpoint": {rig: "host", faults: func(r *rig) (faults []*fault) {
+		// What is at stake depends on where in a window the publisher comes back.
+		for i := range 4 {
+			lasts := long/2 + time.Duration(i)*interval
+			faults = append(faults,
+				&fault{kind: renamed, target: r.targets[0], after: interval / 4, lasts: lasts},
+				&fault{kind: lostCheckpoint, target: r.targets[0], after: interval / 4})
+		}
+		return faults
+	}},
 }
 
 func onEachReader(r *rig, kind faultKind, lasts time.Duration) (faults []*fault) {
