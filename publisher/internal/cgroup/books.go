@@ -29,7 +29,7 @@ type books struct {
 	// Adjustments is nil for most workloads, whose counters are the kernel's.
 	Adjustments *adjustments
 
-	opened bool // it starts from a baseline in a cgroup that was empty
+	opened bool // the series counts from a baseline that was taken while the cgroup was empty
 	// kernel is each counter as last read.
 	kernel schema.Values
 }
@@ -91,7 +91,7 @@ func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (hasMo
 	isNew := entry == nil || entry.Incarnation != sample.Incarnation
 	if isNew {
 		if entry != nil {
-			a.depart(entry)
+			a.removeForGood(entry)
 		}
 		if a.Inners == nil {
 			a.Inners = map[string]*inner{}
@@ -118,8 +118,8 @@ func (b *books) takeOut(sample *snapshot.Sample, nowUS, previousUS int64) (hasMo
 	return isNew || entry.Counters != before
 }
 
-// depart keeps an inner out for good: the kernel's counter of the outer keeps it in.
-func (a *adjustments) depart(entry *inner) {
+// removeForGood keeps an inner out for good: the kernel's counter of the outer keeps it in.
+func (a *adjustments) removeForGood(entry *inner) {
 	for f, value := range entry.Counters.All() {
 		a.Removed.Add(f, value)
 	}
@@ -143,7 +143,7 @@ func (b *books) settle(v *schema.Values, nowUS int64) {
 	var taken schema.Values
 	maps.DeleteFunc(a.Inners, func(_ string, entry *inner) bool {
 		if entry.seenUS != nowUS {
-			a.depart(entry)
+			a.removeForGood(entry)
 			return true
 		}
 		for _, f := range takenCounters {

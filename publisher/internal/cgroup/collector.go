@@ -71,8 +71,8 @@ type Collector struct {
 	kills         killCount
 
 	tickUS, pollUS int64
-	turn           int64
-	missedWorkload bool // since the last tick
+	stagger        int64 // counts the first refreshes, to spread them over the ticks
+	missedWorkload bool  // since the last tick
 	nodeKilled     bool
 }
 
@@ -82,7 +82,8 @@ func New(config Config) *Collector {
 	c.proc, _ = procfs.NewFS(filepath.Join(config.Rootfs, "proc"))
 	c.files = newFileReader(c.layout, config.Faults)
 	c.files.disks.devices = blockdev.New(config.Rootfs)
-	c.hostNamespace, c.namespaces = c.namespaceOf(1), map[string]*namespace{}
+	c.hostNamespace = c.namespaceOf(1)
+	c.namespaces = map[string]*namespace{}
 	c.ledger = openLedger(config.StateDir, config.BootID)
 	return c
 }
@@ -91,13 +92,13 @@ func New(config Config) *Collector {
 func (c *Collector) start(nowUS int64) {
 	if slices.ContainsFunc(c.layout.searched, func(h *hierarchy) bool { return h.live }) {
 		c.watcher.open()
-		c.settings = newSettingsWatch(&c.files)
+		c.settings = newSettingsWatch(c.layout, &c.files)
 		c.watcher.spareForUsers = 2 * c.settings.most
 	}
 	c.top = &group{}
 	c.branches = append(c.branches, c.top)
 	for h, hierarchy := range c.layout.searched {
-		c.appear(c.top, h, hierarchy.identify(""), nowUS)
+		c.addFolder(c.top, h, hierarchy.identify(""), nowUS)
 	}
 	c.searched = true
 	if c.watcher.file != nil {
@@ -123,7 +124,7 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.dropRemoved()
 	c.findInners()
 	c.readTick(s)
-	for i := 0; i < len(c.workloads); i++ { //nolint:intrange // one that ends may add its successor
+	for i := 0; i < len(c.workloads); i++ { //nolint:intrange // A workload that ends may add its successor.
 		c.follow(c.workloads[i], s)
 	}
 	c.takeUsersNames()
@@ -132,7 +133,8 @@ func (c *Collector) Collect(s *snapshot.Snapshot) {
 	c.report(s)
 	c.pollYoung()
 
-	s.Node.MissedWorkload, c.missedWorkload = c.missedWorkload, false
+	s.Node.MissedWorkload = c.missedWorkload
+	c.missedWorkload = false
 	c.tickUS = s.UptimeUS
 	c.workloads = slices.DeleteFunc(c.workloads, func(w *workload) bool { return w.state == ended })
 	c.config.Faults.Report("the ledger", c.config.StateDir, c.saveLedger(s))
@@ -176,10 +178,10 @@ func (c *Collector) findInners() {
 // follow moves a workload along its life by what the tick has read.
 func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 	nowUS, r := s.UptimeUS, w.reader
-	if w.doubted && w.state != ended {
-		w.doubted = false
+	if w.mayBeGone && w.state != ended {
+		w.mayBeGone = false
 		for h := range c.layout.searched {
-			c.lookAgain(w.group.parent, h, path.Base(w.group.path), nowUS)
+			c.checkChild(w.group.parent, h, path.Base(w.group.path), nowUS)
 		}
 	}
 	if w.state == ended {
@@ -190,20 +192,22 @@ func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 	}
 	if cpuUS, known := r.values.Get(schema.CPUUsageUS); known && cpuUS < w.books.kernel.OrZero(schema.CPUUsageUS) {
 		// Someone has reset the counter, as v1 allows. The old series ends with its last reading.
-		next := c.succeed(w, nowUS)
+		next := c.endAndRenew(w, nowUS)
 		next.books.Adjustments.Removed.Clear(schema.CPUUsageUS)
 		r.values.Copy(schema.CPUUsageUS, &w.books.kernel)
 		return
 	}
 
+	// Counting tasks is not enough to show that a cgroup is empty, but saves the probe when it is not.
 	hasTasks := r.values.OrZero(schema.Pids) > 0 && w.state == alive && w.emptiedUS == 0
 	isUnwatched := w.eventsWatch == 0 && (w.state == idle || !r.live)
 	if !hasTasks && (r.due&ran != 0 || isUnwatched || w.emptiedUS != 0) {
 		c.probe(w, nowUS)
 	}
-	if w.state == alive && w.published && w.emptiedUS != 0 && w.emptiedUS <= c.tickUS {
+	hasStayedEmpty := w.emptiedUS != 0 && w.emptiedUS <= c.tickUS
+	if w.state == alive && w.published && hasStayedEmpty {
 		c.files.readAll(r)
-		c.succeed(w, nowUS)
+		c.endAndRenew(w, nowUS)
 	} else if w.state == alive && !w.described && w.lookups.due() {
 		c.describe(w)
 	}
@@ -212,7 +216,8 @@ func (c *Collector) follow(w *workload, s *snapshot.Snapshot) {
 // Close implements [snapshot.Collector].
 func (c *Collector) Close() error {
 	c.mu.Lock()
-	c.closed, c.ledger.Dirty = true, c.searched
+	c.closed = true
+	c.ledger.Dirty = c.searched
 	var err error
 	if c.searched {
 		err = c.ledger.save(c.workloads, c.tickUS)

@@ -16,12 +16,16 @@ func TestMain(m *testing.M) { lab.Main(m) }
 
 // ticker returns a function that makes one tick of the private host's cgroups.
 func ticker(t *testing.T, maxStale time.Duration) func() *snapshot.Snapshot {
-	resolver, err := identity.New("/", identity.Config{})
+	return tickerAt(t, "/", maxStale)
+}
+
+func tickerAt(t *testing.T, rootfs string, maxStale time.Duration) func() *snapshot.Snapshot {
+	resolver, err := identity.New(rootfs, identity.Config{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	collector := cgroup.New(cgroup.Config{
-		Rootfs: "/", Interval: time.Second, MaxStale: maxStale, Identity: resolver, Faults: new(snapshot.Faults),
+		Rootfs: rootfs, Interval: time.Second, MaxStale: maxStale, Identity: resolver, Faults: new(snapshot.Faults),
 	})
 	t.Cleanup(func() { _ = collector.Close() })
 	s := new(snapshot.Snapshot)

@@ -14,16 +14,16 @@ const maxKillEvents = 100
 func (c *Collector) publish(w *workload, s *snapshot.Snapshot) {
 	if !w.published && w.newborn {
 		s.AddEvent(schema.EventStart, w.sample.StartUptimeUS, &w.sample)
-		w.knowsKills = true
+		w.killsKnown = true
 	}
 	w.published = true
 
 	if kills, known := w.sample.Values.Get(schema.OOMKills); known {
-		if w.knowsKills && kills > w.kills {
+		if w.killsKnown && kills > w.kills {
 			c.kills.explained += kills - w.kills
 			addKills(s, kills-w.kills, cmp.Or(w.emptiedUS, w.endedUS, s.UptimeUS), &w.sample)
 		}
-		w.kills, w.knowsKills = kills, true
+		w.kills, w.killsKnown = kills, true
 	}
 
 	if w.state == alive {
@@ -43,7 +43,7 @@ func addKills(s *snapshot.Snapshot, count float64, atUS int64, of *snapshot.Samp
 // killCount holds the node's OOM kills against those of its workloads.
 type killCount struct {
 	node      float64
-	knowsNode bool
+	nodeKnown bool
 	explained float64 // in this tick
 	// ahead were seen in a cgroup just after the node's count was read.
 	ahead float64
@@ -56,11 +56,11 @@ func (k *killCount) addUnexplained(s *snapshot.Snapshot) {
 		return
 	}
 	unexplained := -k.explained
-	if k.knowsNode {
+	if k.nodeKnown {
 		unexplained += max(0, node-k.node-k.ahead)
 	}
 	if unexplained > 0 {
 		addKills(s, unexplained, s.UptimeUS, new(snapshot.Sample))
 	}
-	*k = killCount{node: node, knowsNode: true, ahead: max(0, -unexplained)}
+	*k = killCount{node: node, nodeKnown: true, ahead: max(0, -unexplained)}
 }

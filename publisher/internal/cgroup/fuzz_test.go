@@ -34,9 +34,7 @@ func FuzzParsers(f *testing.F) {
 					t.Errorf("%s: slot %d is %v", source.name, s, value)
 				}
 			}
-			for _, s := range source.slots {
-				got.clear(s)
-			}
+			source.clear(&got)
 			if got.values != (schema.Values{}) || slices.Contains(got.known[:], true) {
 				t.Errorf("%s sets a slot that it does not declare, and so would never be cleared", source.name)
 			}

@@ -15,8 +15,8 @@ type guest struct {
 	snapshot.Guest
 	// host is the innermost workload whose counters include the tree, or nil.
 	host *workload
-	// isUsers says that a user named the tree, and that no tree of root's is around it to pay for it.
-	isUsers bool
+	// isUserPaid says that a user named the tree, and that no tree of root's is around it to pay for it.
+	isUserPaid bool
 	// outlivedHost is set for a user's tree whose host has ended. Its processes are then
 	// in some other cgroup, which counts them, so the tree's CPU time stays at lastCPUUS.
 	outlivedHost bool
@@ -37,8 +37,8 @@ func (c *Collector) findHosts(s *snapshot.Snapshot) (inInners, others []*guest) 
 			c.claimID(found.Sample, "")
 		}
 		g.Guest = found
-		g.isUsers = found.Sample.NamedBy != "" && found.Sample.OuterRuntime == ""
-		if g.outlivedHost && !g.isUsers {
+		g.isUserPaid = found.Sample.NamedBy != "" && found.Sample.OuterRuntime == ""
+		if g.outlivedHost && !g.isUserPaid {
 			g.host, g.outlivedHost = nil, false
 		}
 		// A host that has ended is no longer found by its path, but has its exit in this tick.
@@ -47,7 +47,7 @@ func (c *Collector) findHosts(s *snapshot.Snapshot) (inInners, others []*guest) 
 		}
 		c.guestList = append(c.guestList, g)
 	}
-	slices.SortStableFunc(c.guestList, func(a, b *guest) int { return cmp.Compare(a.turn(), b.turn()) })
+	slices.SortStableFunc(c.guestList, func(a, b *guest) int { return cmp.Compare(a.rank(), b.rank()) })
 	count := 0
 	for count < len(c.guestList) && c.guestList[count].isInInner() {
 		count++
@@ -57,14 +57,15 @@ func (c *Collector) findHosts(s *snapshot.Snapshot) (inInners, others []*guest) 
 
 func (g *guest) isInInner() bool { return g.host != nil && g.host.outer != nil }
 
-func (g *guest) turn() (turn int) {
+// rank orders the guests for [Collector.findHosts].
+func (g *guest) rank() (rank int) {
 	if !g.isInInner() {
-		turn += 2
+		rank += 2
 	}
-	if g.isUsers {
-		turn++
+	if g.isUserPaid {
+		rank++
 	}
-	return turn
+	return rank
 }
 
 // hostAt returns the innermost live workload around a process with these cgroups, or nil.
@@ -103,12 +104,12 @@ func (c *Collector) takeOutGuests(guests []*guest, s *snapshot.Snapshot) {
 			g.Sample.Values.Set(schema.CPUUsageUS, g.lastCPUUS)
 			continue
 		}
-		if g.isUsers && g.host != nil {
+		if g.isUserPaid && g.host != nil {
 			c.capCPU(g.Sample, g.host)
 		}
 		for host := g.host; host != nil; host = host.outer {
 			c.takeOut(host, g.Sample, g.Ended, s)
-			host.reader.again |= ran | cpuSplit | memoryInUse
+			host.reader.dueNext |= ran | cpuSplit | memoryInUse
 		}
 	}
 }
@@ -116,7 +117,7 @@ func (c *Collector) takeOutGuests(guests []*guest, s *snapshot.Snapshot) {
 // subtractGuests takes the guests' gauges out of each workload that includes them.
 func (c *Collector) subtractGuests(guests []*guest, s *snapshot.Snapshot) {
 	for _, g := range guests {
-		if g.isUsers {
+		if g.isUserPaid {
 			c.boundGuest(g, s)
 		}
 		if g.Ended || g.outlivedHost {

@@ -16,7 +16,7 @@ func (c *Collector) PrepareLast() {
 		c.probe(w, nowUS)
 		if w.emptiedUS != 0 {
 			c.files.readAll(w.reader)
-			c.succeed(w, nowUS)
+			c.endAndRenew(w, nowUS)
 		}
 	}
 	for _, g := range c.branches {

@@ -54,14 +54,14 @@ func (l *ledger) save(workloads []*workload, nowUS int64) error {
 // saveLedger ends a tick.
 func (c *Collector) saveLedger(s *snapshot.Snapshot) error {
 	if c.ledger.MayLag && c.ledger.earlier != nil {
-		c.restartBereftOuters(s)
+		c.restartOutersThatLostInners(s)
 	}
 	return c.ledger.save(c.workloads, s.UptimeUS)
 }
 
-// restartBereftOuters begins a new series for each workload that lost an inner since a lagging
+// restartOutersThatLostInners begins a new series for each workload that lost an inner since a lagging
 // ledger was saved. That inner may have been published with more than the ledger takes out.
-func (c *Collector) restartBereftOuters(s *snapshot.Snapshot) {
+func (c *Collector) restartOutersThatLostInners(s *snapshot.Snapshot) {
 	for _, w := range c.workloads {
 		entry, found := c.ledger.find(w)
 		if !found || w.state != alive || entry.Books.Adjustments == nil {
@@ -72,7 +72,7 @@ func (c *Collector) restartBereftOuters(s *snapshot.Snapshot) {
 			if !slices.ContainsFunc(s.Containers, isInner) {
 				w.books.Generation++
 				w.sample.PastIsUnknown = true
-				c.name(w)
+				c.assignID(w)
 				break
 			}
 		}

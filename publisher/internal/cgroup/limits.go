@@ -46,21 +46,23 @@ func (w *workload) deriveLimits(v *schema.Values, onlineCPUs float64) {
 	// Set leaves a field absent for infinity and for -1.
 	cores, bytes, ratio := math.Inf(1), math.Inf(1), -1.0
 	cpus, allCPUs := math.Inf(1), onlineCPUs
-	for g, r := w.group, w.reader; ; r = g.reader {
+	for g := w.group; g != nil; g = g.parent {
+		r := g.reader
+		if g == w.group {
+			r = w.reader // If the workload has ended, the group has its successor's reader.
+		}
 		if quota, limited := r.quotaCores(); limited {
 			cores = min(cores, quota)
 		}
 		if allowed, known := r.get(allowedCPUs); known {
-			cpus, allCPUs = min(cpus, allowed), max(allCPUs, allowed)
+			cpus = min(cpus, allowed)
+			allCPUs = max(allCPUs, allowed)
 		}
 		if limit, limited := r.memoryLimit(); limited {
 			bytes = min(bytes, limit)
 			if used, known := r.unreclaimable(); known && limit > 0 {
 				ratio = max(ratio, used/limit)
 			}
-		}
-		if g = g.parent; g == nil {
-			break
 		}
 	}
 	// A cpuset of every CPU is no limit. If the node does not say how many it has, any cpuset is one.

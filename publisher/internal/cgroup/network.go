@@ -54,17 +54,18 @@ type namespace struct {
 	leftUS   int64
 }
 
-// seekNetwork looks for a workload's namespace, less and less often: a
+// findNetwork looks for a workload's namespace, less and less often: a
 // runtime puts its process in the cgroup first, and in a namespace later.
-func (c *Collector) seekNetwork(w *workload, nowUS int64) {
-	if !c.wantsNetwork(w) || nowUS < w.seekUS {
+func (c *Collector) findNetwork(w *workload, nowUS int64) {
+	if !c.wantsNetwork(w) || nowUS < w.networkCheckUS {
 		return
 	}
-	w.seekUS, w.sought = nowUS+max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS), true
+	w.networkCheckUS = nowUS + max(youngPollEvery.Microseconds()/2, nowUS-w.foundUS)
+	w.networkChecked = true
 	pid := c.firstProcess(w)
 	name := c.namespaceOf(pid)
 	if start := w.sample.StartUptimeUS; name == c.hostNamespace && start > 0 {
-		w.seekUS = max(w.seekUS, nowUS+nowUS-start) // it may be far older than this run
+		w.networkCheckUS = max(w.networkCheckUS, nowUS+nowUS-start) // it may be far older than this run
 	}
 	if name == "" || name == c.hostNamespace {
 		return
@@ -84,12 +85,15 @@ func (c *Collector) seekNetwork(w *workload, nowUS int64) {
 		if !c.readNetwork(ns) || ns.pod != w.sample.Group || ns.counters[0] < ns.counted[0] {
 			ns.counted = netCounters{}
 		}
-		if ns.pod = w.sample.Group; !ns.file.ok {
+		ns.pod = w.sample.Group
+		if !ns.file.ok {
 			delete(c.namespaces, name)
 			return
 		}
 	}
-	ns.members, ns.due, w.namespace = append(ns.members, w), true, ns
+	ns.members = append(ns.members, w)
+	ns.due = true
+	w.namespace = ns
 }
 
 func (c *Collector) wantsNetwork(w *workload) bool {
@@ -130,8 +134,9 @@ func (c *Collector) readNetworks(nowUS int64) {
 	for _, r := range c.active {
 		if w := r.group.workload; w != nil && r.due&ran != 0 {
 			// A process must run to change its namespace.
-			if w.sought = w.sought && r.resting; !w.sought {
-				c.seekNetwork(w, nowUS)
+			w.networkChecked = w.networkChecked && r.resting
+			if !w.networkChecked {
+				c.findNetwork(w, nowUS)
 			}
 			if w.namespace != nil {
 				w.namespace.due = true
@@ -140,15 +145,16 @@ func (c *Collector) readNetworks(nowUS int64) {
 	}
 	maps.DeleteFunc(c.namespaces, func(_ string, ns *namespace) bool {
 		if ns.due && len(ns.members) > 0 {
-			c.credit(ns)
+			c.updateOwner(ns)
 		}
 		return len(ns.members) == 0 && (ns.pod == "" || nowUS-ns.leftUS > podRemembered.Microseconds())
 	})
 }
 
-// credit puts a namespace's current counters in its owner's reading.
-func (c *Collector) credit(ns *namespace) {
-	if ns.due = false; !c.readNetwork(ns) {
+// updateOwner puts a namespace's current counters in its owner's reading.
+func (c *Collector) updateOwner(ns *namespace) {
+	ns.due = false
+	if !c.readNetwork(ns) {
 		return
 	}
 	if ns.owner == nil {
@@ -163,7 +169,8 @@ func (c *Collector) credit(ns *namespace) {
 	}
 	for _, w := range ns.members {
 		if shares := w != ns.owner; shares != w.books.SharesNetwork {
-			w.books.SharesNetwork, c.ledger.Dirty = shares, true
+			w.books.SharesNetwork = shares
+			c.ledger.Dirty = true
 		}
 	}
 	for i, column := range netColumns {
@@ -178,11 +185,16 @@ func (c *Collector) leaveNetwork(w *workload, nowUS int64) {
 	if ns == nil {
 		return
 	}
-	if c.credit(ns); ns.owner == w {
-		ns.owner, ns.counted, ns.due = nil, ns.counters, true
+	c.updateOwner(ns)
+	if ns.owner == w {
+		ns.owner = nil
+		ns.counted = ns.counters
+		ns.due = true
 	}
-	w.namespace, w.seekUS, w.sought = nil, 0, false
-	if ns.members = slices.DeleteFunc(ns.members, func(m *workload) bool { return m == w }); len(ns.members) == 0 {
+	w.namespace = nil
+	w.networkCheckUS, w.networkChecked = 0, false
+	ns.members = slices.DeleteFunc(ns.members, func(m *workload) bool { return m == w })
+	if len(ns.members) == 0 {
 		ns.leftUS = nowUS
 		c.files.release(&ns.file) // or we would keep the namespace alive
 	}
@@ -194,7 +206,8 @@ func (c *Collector) readNetwork(ns *namespace) bool {
 	if err == nil {
 		counters, err = parseNetDev(text)
 	}
-	if ns.file.ok = err == nil; ns.file.ok {
+	ns.file.ok = err == nil
+	if ns.file.ok {
 		ns.counters = counters
 	} else {
 		c.files.release(&ns.file)

@@ -2,52 +2,66 @@ package cgroup
 
 import (
 	"bytes"
+	"cmp"
 	"hash/crc32"
 	"math"
+	"slices"
 
 	"github.com/usagebus/usagebus/publisher/internal/kernfile"
-	"github.com/usagebus/usagebus/schema"
 )
 
 // unlimitedFrom is below v1's "no limit" for every page size, and above any real amount.
 const unlimitedFrom = 1 << 62
 
+// key is one number in a file.
+type key struct {
+	// name finds the number in a file that has several.
+	name string
+	slot slot
+	// scale multiplies the number, unless it is 0.
+	scale float64
+	// when narrows the times at which the number is read. If it is 0, that is whenever it [mayChange].
+	when reason
+}
+
 // parser turns one kind of file into slots.
 type parser struct {
-	slots []slot
+	keys []key
 	// parse sets the slots that the text gives. They are clear before.
 	parse func(text []byte, into *reading, disks *diskCounter) error
-	// subtree marks a count that v1 does not pass up to the parent.
-	subtree bool
 }
 
-func (p parser) overSubtree() parser {
-	p.subtree = true
-	return p
-}
-
-// key is a name in a file, where its number goes, and what it is multiplied by.
-type key struct {
-	name  string
-	slot  slot
-	scale float64
-}
-
-func slotsOf(keys []key) (slots []slot) {
-	for _, k := range keys {
-		slots = append(slots, k.slot)
+// reasons returns the reasons to read the file, which are those of all its keys together.
+func (p *parser) reasons() (all reason) {
+	for _, k := range p.keys {
+		all |= cmp.Or(k.when, mayChange)
 	}
-	return slots
+	return all
+}
+
+func (p *parser) clear(r *reading) {
+	for i := range p.keys {
+		r.clear(p.keys[i].slot)
+	}
+}
+
+// sum adds up the file's numbers, to tell cheaply whether they have changed.
+func (p *parser) sum(r *reading) (sum float64) {
+	for i := range p.keys {
+		value, _ := r.get(p.keys[i].slot)
+		sum += value
+	}
+	return sum
 }
 
 // store leaves the slot absent for each way of writing "no limit".
-func store(word []byte, s slot, scale float64, into *reading) error {
+func (k *key) store(word []byte, into *reading) error {
 	n, ok := kernfile.Uint(word)
 	switch {
-	case ok && scale == nanoseconds:
-		into.set(s, float64(n/1000))
+	case ok && k.scale == nanoseconds:
+		into.set(k.slot, float64(n/1000))
 	case ok && n < unlimitedFrom:
-		into.set(s, math.Round(float64(n)*scale))
+		into.set(k.slot, math.Round(float64(n)*cmp.Or(k.scale, 1)))
 	case !ok && string(word) != "max" && string(word) != "-1":
 		return kernfile.ErrMalformed
 	}
@@ -55,20 +69,15 @@ func store(word []byte, s slot, scale float64, into *reading) error {
 }
 
 // single parses a file of one number.
-func single(s slot, scale float64) parser {
-	return parser{slots: []slot{s}, parse: func(text []byte, into *reading, _ *diskCounter) error {
-		word, _ := kernfile.Word(text)
-		return store(word, s, scale, into)
-	}}
-}
+func single(k key) parser { return columns(k) }
 
 // columns parses one line of numbers.
-func columns(slots ...slot) parser {
-	return parser{slots: slots, parse: func(text []byte, into *reading, _ *diskCounter) error {
-		for _, s := range slots {
+func columns(keys ...key) parser {
+	return parser{keys, func(text []byte, into *reading, _ *diskCounter) error {
+		for i := range keys {
 			var word []byte
 			word, text = kernfile.Word(text)
-			if err := store(word, s, 1, into); err != nil {
+			if err := keys[i].store(word, into); err != nil {
 				return err
 			}
 		}
@@ -78,9 +87,10 @@ func columns(slots ...slot) parser {
 
 // keyed parses lines of a name and a number. A name that this kernel lacks is no error.
 func keyed(keys ...key) parser {
-	return parser{slots: slotsOf(keys), parse: func(text []byte, into *reading, _ *diskCounter) (err error) {
-		for _, k := range keys {
-			if word, found := kernfile.After(text, k.name); found && store(word, k.slot, k.scale, into) != nil {
+	return parser{keys, func(text []byte, into *reading, _ *diskCounter) (err error) {
+		for i := range keys {
+			word, found := kernfile.After(text, keys[i].name)
+			if found && keys[i].store(word, into) != nil {
 				err = kernfile.ErrMalformed
 			}
 		}
@@ -88,10 +98,11 @@ func keyed(keys ...key) parser {
 	}}
 }
 
-func cpuList(s slot) parser {
-	return parser{slots: []slot{s}, parse: func(text []byte, into *reading, _ *diskCounter) error {
+// cpuList counts the CPUs in a list such as "0-3,8".
+func cpuList(k key) parser {
+	return parser{[]key{k}, func(text []byte, into *reading, _ *diskCounter) error {
 		if count, ok := kernfile.CountCPUs(text); ok {
-			into.set(s, float64(count))
+			into.set(k.slot, float64(count))
 		} else if len(bytes.TrimSpace(text)) > 0 {
 			return kernfile.ErrMalformed
 		}
@@ -100,28 +111,31 @@ func cpuList(s slot) parser {
 }
 
 // checksum is for a file that matters only in that it changes.
-func checksum(s slot) parser {
-	return parser{slots: []slot{s}, parse: func(text []byte, into *reading, _ *diskCounter) error {
-		into.set(s, float64(crc32.ChecksumIEEE(text)))
+func checksum(k key) parser {
+	return parser{[]key{k}, func(text []byte, into *reading, _ *diskCounter) error {
+		into.set(k.slot, float64(crc32.ChecksumIEEE(text)))
 		return nil
 	}}
 }
 
-// pressure parses "some avg10=… total=N", and the same line for "full".
-func pressure(some, full schema.Field) parser {
-	return parser{slots: []slot{wire(some), wire(full)}, parse: func(text []byte, into *reading, _ *diskCounter) (err error) {
+// pressure parses lines such as "some avg10=… total=N", whose first word is a key's name.
+func pressure(keys ...key) parser {
+	return parser{keys, func(text []byte, into *reading, _ *diskCounter) (err error) {
 		for len(text) > 0 {
 			var line []byte
 			line, text = kernfile.Line(text)
-			field := some
-			if bytes.HasPrefix(line, []byte("full ")) {
-				field = full
-			}
-			total, ok := bytes.CutPrefix(line[bytes.LastIndexByte(line, ' ')+1:], []byte("total="))
-			if !ok || store(total, wire(field), 1, into) != nil {
+			name, _ := kernfile.Word(line)
+			_, rest, _ := bytes.Cut(line, []byte(" total="))
+			total, _ := kernfile.Word(rest)
+			k := indexOfKey(keys, name)
+			if k < 0 || keys[k].store(total, into) != nil {
 				err = kernfile.ErrMalformed
 			}
 		}
 		return err
 	}}
+}
+
+func indexOfKey(keys []key, name []byte) int {
+	return slices.IndexFunc(keys, func(k key) bool { return k.name == string(name) })
 }

@@ -2,7 +2,6 @@ package cgroup
 
 import (
 	"bytes"
-	"slices"
 
 	"github.com/usagebus/usagebus/publisher/internal/blockdev"
 	"github.com/usagebus/usagebus/publisher/internal/kernfile"
@@ -26,7 +25,7 @@ type deviceRow struct {
 
 // perDevice parses v1's "8:0 Read 512" and v2's "8:0 rbytes=512 wbytes=0".
 func perDevice(keys ...key) parser {
-	return parser{slots: slotsOf(keys), parse: func(text []byte, into *reading, d *diskCounter) (err error) {
+	return parser{keys, func(text []byte, into *reading, d *diskCounter) (err error) {
 		d.rows = d.rows[:0]
 		for len(text) > 0 && len(d.rows) < maxDevices {
 			var line []byte
@@ -54,7 +53,8 @@ func (d *diskCounter) addLine(line []byte, keys []key) bool {
 	var device []byte
 	for {
 		var word []byte
-		if word, line = kernfile.Word(line); len(word) == 0 {
+		word, line = kernfile.Word(line)
+		if len(word) == 0 {
 			return true
 		}
 		// A device with no figures may share the line of the next, which the figures belong to.
@@ -63,7 +63,7 @@ func (d *diskCounter) addLine(line []byte, keys []key) bool {
 			continue
 		}
 		name, value, isV2 := bytes.Cut(word, []byte("="))
-		k := slices.IndexFunc(keys, func(k key) bool { return k.name == string(name) })
+		k := indexOfKey(keys, name)
 		if k < 0 {
 			continue
 		}

@@ -69,7 +69,7 @@ func (c *Collector) processesOf(w *workload) []int {
 	h := c.layout.searched[w.anchor]
 	paths, _ := c.files.subtree(h, w.group)
 	pids := h.processes(paths)
-	if w.group.isUsers() {
+	if w.group.isUserMade() {
 		return pids[:min(len(pids), maxUserProcesses)]
 	}
 	return pids

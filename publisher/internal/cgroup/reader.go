@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagebus/usagebus/publisher/internal/kernfile"
 	"github.com/usagebus/usagebus/publisher/internal/snapshot"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // hotWithin is the most ticks between two reads of a file that is worth
@@ -22,19 +23,20 @@ const maxSubtree = 10_000
 // reader keeps one cgroup's reading current.
 type reader struct {
 	group *group
-	// due is why files are read in this tick, and again is why in the next.
-	due, again  reason
-	moved       reason // of the files whose numbers changed in this tick
-	refreshUS   int64  // when every file is due
-	reads       int    // full ones so far
-	resting     bool   // it has used no CPU since before its last full read
-	live        bool   // it is a workload on a running kernel, not in a captured tree
-	hasCPUAcct  bool
-	closed      bool
-	unwatchable bool
-	watches     []watchID // the [settingsWatch]'s
-	killsBelow  float64
-	files       []file // one for each of the plan's steps
+	// due has the reasons to read files in this tick, and dueNext those that are known for the next.
+	due, dueNext reason
+	changed      reason // the reasons of the files whose numbers changed in this tick
+	refreshUS    int64  // when it is next stale; 0 if what was read can no longer be trusted
+	reads        int    // how often all its files have been read
+	resting      bool   // it has used no CPU since before its last full read
+	live         bool   // it is a workload on a running kernel, not in a captured tree
+	hasCPUAcct   bool
+	closed       bool
+	unwatchable  bool
+	unwatched    [controllers]bool // the controllers whose settings the watches do not cover
+	watches      []watchID         // those of the [settingsWatch]
+	killsBelow   float64
+	files        []file // one for each of the plan's steps
 	reading
 }
 
@@ -42,12 +44,6 @@ type file struct {
 	fd       int32 // one more than the descriptor, so 0 when it is not held
 	readTick uint32
 	ok       bool
-}
-
-// step is a source on this machine.
-type step struct {
-	*source
-	hierarchy *hierarchy
 }
 
 // fileReader does the readers' I/O.
@@ -68,26 +64,32 @@ func newFileReader(l *layout, faults *snapshot.Faults) fileReader {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	most := int(min(limit.Cur, 1<<20))
-	f := fileReader{faults: faults, tick: hotWithin, spare: most - min(most/4, 256) - 64}
-	for i := range sources {
-		if h := l.of[sources[i].controller]; h != nil && h.version == sources[i].version {
-			f.plan = append(f.plan, step{&sources[i], h})
-		}
-	}
-	return f
+	return fileReader{plan: makePlan(l, sources), faults: faults, tick: hotWithin, spare: most - min(most/4, 256) - 64}
 }
 
-// readKind reads one kind of file across cgroups, which keeps the kernel's
-// code and data for it in the processor's caches.
-func (f *fileReader) readKind(index int, readers []*reader) {
-	when := f.plan[index].when
-	for _, r := range readers {
-		if r.due&when != 0 {
-			f.read(index, r)
-		} else if r.due&stale != 0 {
-			f.release(&r.files[index])
+// readRound reads what is due in a round. It reads one kind of file across all cgroups
+// before the next, which keeps the kernel's code and data for it in the processor's caches.
+func (f *fileReader) readRound(round round, readers []*reader) {
+	for index := range f.plan {
+		step := &f.plan[index]
+		if step.round != round {
+			continue
+		}
+		for _, r := range readers {
+			if r.isDue(step) {
+				f.read(index, r)
+			} else if r.due&stale != 0 {
+				f.release(&r.files[index])
+			}
 		}
 	}
+}
+
+func (r *reader) isDue(step *step) bool {
+	if r.due&step.when != 0 {
+		return true
+	}
+	return r.due&stale != 0 && step.when&settings != 0 && r.unwatched[step.controller]
 }
 
 // readAll reads every file of one cgroup, between ticks or for the last time.
@@ -96,7 +98,7 @@ func (f *fileReader) readAll(r *reader) {
 		f.read(index, r)
 	}
 	r.reads++
-	r.resting = false // the tick will not see the CPU counter move
+	r.resting = false // The tick will not see the CPU counter move.
 }
 
 func (f *fileReader) read(index int, r *reader) {
@@ -113,8 +115,8 @@ func (f *fileReader) read(index int, r *reader) {
 	if err != nil && snapshot.Gone(err) && (state.ok || r.group.isEmptied()) {
 		// The cgroup is being removed, and its last reading stands. If not, the next tick finds out.
 		state.ok = false
-		r.again |= step.when
-		r.group.doubt()
+		r.dueNext |= step.when
+		r.group.markMayBeGone()
 		return
 	}
 
@@ -125,22 +127,23 @@ func (f *fileReader) read(index int, r *reader) {
 			err = parseErr
 		}
 	}
-	if step.subtree && r.has(step.slots[0]) {
-		f.addSubtree(step, r)
+	if step.addsKillsBelow && r.values.Has(schema.OOMKills) {
+		f.addKillsBelow(step, r)
 	}
 	if step.sum(&r.reading) != before {
-		r.moved |= step.when
+		r.changed |= step.when
 	}
-	if state.ok = err == nil; !state.ok {
+	state.ok = err == nil
+	if err != nil {
 		f.faults.Report(step.name, r.group.path, err)
 		if !snapshot.Gone(err) && !errors.Is(err, unix.EOPNOTSUPP) {
-			r.again |= step.when &^ stale
+			r.dueNext |= step.when &^ stale
 		}
 	}
 }
 
 func (f *fileReader) stepText(step *step, state *file, path string) ([]byte, error) {
-	isHot := step.when == always || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
+	isHot := step.round == cpuRound || f.tick-state.readTick <= hotWithin && f.tick != state.readTick
 	state.readTick = f.tick
 	hold := isHot && step.hierarchy.live
 	text, err := f.text(state, step.hierarchy.fd, path, step.name, hold, kernfile.MaxBytes)
@@ -167,16 +170,15 @@ func (f *fileReader) text(state *file, root int, dir, name string, hold bool, ma
 	return text, err
 }
 
-// addSubtree adds the OOM kills below a cgroup, which stay as they were while the node's do.
-func (f *fileReader) addSubtree(step *step, r *reader) {
+// addKillsBelow adds the OOM kills below a cgroup, which stay as they were while the node's do.
+func (f *fileReader) addKillsBelow(step *step, r *reader) {
 	if !f.noKills || !r.live || r.reads == 0 {
-		r.killsBelow = f.sumBelow(step, r.group)
+		r.killsBelow = f.countKillsBelow(step, r.group)
 	}
-	own, _ := r.get(step.slots[0])
-	r.set(step.slots[0], own+r.killsBelow)
+	r.values.Add(schema.OOMKills, r.killsBelow)
 }
 
-func (f *fileReader) sumBelow(step *step, g *group) (sum float64) {
+func (f *fileReader) countKillsBelow(step *step, g *group) (kills float64) {
 	if !f.hasChildren(step.hierarchy, g.path) {
 		return 0
 	}
@@ -185,10 +187,9 @@ func (f *fileReader) sumBelow(step *step, g *group) (sum float64) {
 		var below reading
 		text, _ := f.ReadFile(step.hierarchy.fd, path, step.name)
 		_ = step.parse(text, &below, &f.disks)
-		count, _ := below.get(step.slots[0])
-		sum += count
+		kills += below.values.OrZero(schema.OOMKills)
 	}
-	return sum
+	return kills
 }
 
 // hasChildren asks for a folder's link count, which is cheaper than listing its dozens of files.
@@ -247,20 +248,4 @@ func (f *fileReader) releaseAll(r *reader) {
 	for i := range r.files {
 		f.release(&r.files[i])
 	}
-}
-
-func (p *parser) clear(r *reading) {
-	for _, s := range p.slots {
-		r.clear(s)
-	}
-}
-
-// sum changes when the file's numbers do.
-func (p *parser) sum(r *reading) (sum float64) {
-	for _, s := range p.slots {
-		if value, known := r.get(s); known {
-			sum += value
-		}
-	}
-	return sum
 }

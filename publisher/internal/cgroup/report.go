@@ -12,7 +12,7 @@ func (c *Collector) report(s *snapshot.Snapshot) {
 	// Ids come first, since a new series can take one from a user's.
 	for _, w := range c.workloads {
 		if !w.published && w.isReported() {
-			c.name(w)
+			c.assignID(w)
 		}
 	}
 	guestsInInners, otherGuests := c.findHosts(s)

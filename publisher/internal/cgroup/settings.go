@@ -1,6 +1,7 @@
 package cgroup
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 
@@ -12,43 +13,56 @@ import (
 // settingsWatch hears of writes to the files of resting workloads, so that their
 // settings need not be read. Only the tick asks it, so it wakes nothing.
 type settingsWatch struct {
-	fd      int
-	folders []string // the hierarchies that have settings
-	readers map[watchID]*reader
-	most    int
+	fd          int
+	layout      *layout
+	hierarchies []*hierarchy // those that have settings
+	readers     map[watchID]*reader
+	most        int
 }
 
-func newSettingsWatch(f *fileReader) settingsWatch {
-	s := settingsWatch{readers: map[watchID]*reader{}}
+func newSettingsWatch(l *layout, f *fileReader) settingsWatch {
+	s := settingsWatch{layout: l, readers: map[watchID]*reader{}}
 	for _, step := range f.plan {
-		if step.when&settings != 0 && step.controller != core && !slices.Contains(s.folders, step.hierarchy.dir) {
-			s.folders = append(s.folders, step.hierarchy.dir)
+		if step.when&settings != 0 && step.controller != core && !slices.Contains(s.hierarchies, step.hierarchy) {
+			s.hierarchies = append(s.hierarchies, step.hierarchy)
 		}
 	}
-	// The user's other programs need watches too.
 	text, _ := f.ReadPath("/proc/sys/fs/inotify/max_user_watches")
 	word, _ := kernfile.Word(text)
-	if allowed, _ := kernfile.Uint(word); allowed > 0 {
-		if s.fd, _ = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); s.fd > 0 {
-			s.most = int(allowed / 8)
-		}
+	allowed, _ := kernfile.Uint(word)
+	if allowed == 0 {
+		return s
+	}
+	s.fd, _ = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if s.fd > 0 {
+		s.most = int(allowed / 8) // The user's other programs need watches too.
 	}
 	return s
 }
 
 // watch starts to watch a cgroup, if it can. The caller must then read its settings.
 func (s *settingsWatch) watch(r *reader) {
-	if r.watches != nil || r.unwatchable || len(s.readers)+len(s.folders) > s.most {
+	if r.watches != nil || r.unwatchable || len(s.readers)+len(s.hierarchies) > s.most {
 		return
 	}
-	for _, folder := range s.folders {
-		id, err := unix.InotifyAddWatch(s.fd, filepath.Join(folder, r.group.path), unix.IN_MODIFY|unix.IN_ONESHOT|unix.IN_ONLYDIR)
-		if r.unwatchable = err != nil || s.readers[watchID(id)] != nil; r.unwatchable {
+	clear(r.unwatched[:])
+	for _, h := range s.hierarchies {
+		id, err := unix.InotifyAddWatch(s.fd, filepath.Join(h.dir, r.group.path), unix.IN_MODIFY|unix.IN_ONESHOT|unix.IN_ONLYDIR)
+		if errors.Is(err, unix.ENOENT) {
+			// On v1 a runtime may leave out a hierarchy, and add it later.
+			for c, of := range s.layout.of {
+				r.unwatched[c] = r.unwatched[c] || of == h
+			}
+			continue
+		}
+		if err != nil || s.readers[watchID(id)] != nil {
 			s.release(r)
 			break
 		}
-		s.readers[watchID(id)], r.watches = r, append(r.watches, watchID(id))
+		s.readers[watchID(id)] = r
+		r.watches = append(r.watches, watchID(id))
 	}
+	r.unwatchable = r.watches == nil
 }
 
 func (s *settingsWatch) release(r *reader) {
@@ -59,19 +73,19 @@ func (s *settingsWatch) release(r *reader) {
 	r.watches = nil
 }
 
-// doubt has all of a watched cgroup's files read at the next chance.
-func (s *settingsWatch) doubt(r *reader) {
+// invalidate has all of a cgroup's files read in the next tick.
+func (s *settingsWatch) invalidate(r *reader) {
 	s.release(r)
 	r.refreshUS = 0
 }
 
-// doubtBelow is for a cgroup whose change reaches those below it with no write of theirs.
-func (s *settingsWatch) doubtBelow(g *group) {
+// invalidateBelow is for a cgroup whose change reaches those below it with no write of theirs.
+func (s *settingsWatch) invalidateBelow(g *group) {
 	for _, child := range g.children {
 		if child.reader != nil && child.reader.watches != nil {
-			s.doubt(child.reader)
+			s.invalidate(child.reader)
 		}
-		s.doubtBelow(child)
+		s.invalidateBelow(child)
 	}
 }
 
@@ -82,10 +96,10 @@ func (s *settingsWatch) drain(buffer []byte) {
 	readEvents(s.fd, buffer, func(id watchID, mask uint32, _ []byte) {
 		if mask&unix.IN_Q_OVERFLOW != 0 {
 			for _, r := range s.readers {
-				s.doubt(r)
+				s.invalidate(r)
 			}
 		} else if r := s.readers[id]; r != nil {
-			s.doubt(r)
+			s.invalidate(r)
 		}
 	})
 }

@@ -5,98 +5,113 @@ import "github.com/usagebus/usagebus/schema"
 // source is one kind of file.
 type source struct {
 	controller controller
-	version    uint8
-	name       string
-	when       reason
-	parser
-	// only, if set, says whether the file adds anything to what is known of a cgroup.
-	only func(*reader) bool
+	// version is the cgroup version that has the file, or 0 if both do.
+	version uint8
+	name    string
 	// older is the file's name on kernels that lack this one.
 	older string
+	parser
+	// only, if set, says whether the file adds anything to what is known of a cgroup.
+	// It may look at the numbers of any file that has no such condition itself.
+	only func(*reader) bool
+	// addsKillsBelow is for v1, which does not pass OOM kills up to the parent.
+	addsKillsBelow bool
 }
 
+// Scales, which give microseconds.
 const (
-	nanoseconds = 1e-3 // in microseconds
+	nanoseconds = 1e-3
 	jiffies     = 1e4
 )
 
-// sources are read in this order, in which the ones that decide about others come first.
+// sources are the files that are read, in no particular order. A new figure is one more [key].
+// Leave its when out, unless you can show that it stands still at other times: see [reason].
 var sources = []source{
-	{controller: cpuacct, version: 1, name: "cpuacct.usage", when: always, parser: single(wire(schema.CPUUsageUS), nanoseconds), only: hasCPUAcct},
-	{controller: core, version: 2, name: "cpu.stat", when: always, only: lacksCPUAcct, parser: keyed(
-		key{"usage_usec", wire(schema.CPUUsageUS), 1},
-		key{"user_usec", wire(schema.CPUUserUS), 1},
-		key{"system_usec", wire(schema.CPUSystemUS), 1},
-		key{"nr_periods", wire(schema.CPUPeriods), 1},
-		key{"nr_throttled", wire(schema.CPUThrottledPeriods), 1},
-		key{"throttled_usec", wire(schema.CPUThrottledUS), 1},
+	{controller: cpuacct, version: 1, name: "cpuacct.usage", parser: single(key{slot: wire(schema.CPUUsageUS), scale: nanoseconds, when: always}), only: hasCPUAcct},
+	{controller: core, version: 2, name: "cpu.stat", only: lacksCPUAcct, parser: keyed(
+		key{name: "usage_usec", slot: wire(schema.CPUUsageUS), when: always},
+		key{name: "user_usec", slot: wire(schema.CPUUserUS), when: always},
+		key{name: "system_usec", slot: wire(schema.CPUSystemUS), when: always},
+		key{name: "nr_periods", slot: wire(schema.CPUPeriods), when: always},
+		key{name: "nr_throttled", slot: wire(schema.CPUThrottledPeriods), when: always},
+		key{name: "throttled_usec", slot: wire(schema.CPUThrottledUS), when: always},
 	)},
 
-	{controller: memory, version: 2, name: "memory.max", when: limits, parser: single(wire(schema.MemAllocBytes), 1)},
-	{controller: memory, version: 1, name: "memory.usage_in_bytes", when: memoryInUse, parser: single(wire(schema.MemUsageBytes), 1)},
-	{controller: memory, version: 2, name: "memory.current", when: memoryInUse, parser: single(wire(schema.MemUsageBytes), 1)},
+	{controller: memory, version: 2, name: "memory.max", parser: single(key{slot: wire(schema.MemAllocBytes), when: limits})},
+	{controller: memory, version: 1, name: "memory.usage_in_bytes", parser: single(key{slot: wire(schema.MemUsageBytes), when: memoryInUse})},
+	{controller: memory, version: 2, name: "memory.current", parser: single(key{slot: wire(schema.MemUsageBytes), when: memoryInUse})},
 
-	{controller: memory, version: 1, name: "memory.stat", when: memoryMoved, parser: keyed(
-		key{"total_rss", wire(schema.MemAnonBytes), 1},
-		key{"total_cache", wire(schema.MemFileBytes), 1},
-		key{"total_swap", wire(schema.MemSwapBytes), 1},
-		key{"total_inactive_file", inactiveFile, 1},
-		key{"hierarchical_memory_limit", inheritedLimit, 1},
+	{controller: memory, version: 1, name: "memory.stat", parser: keyed(
+		key{name: "total_rss", slot: wire(schema.MemAnonBytes), when: memoryMoved},
+		key{name: "total_cache", slot: wire(schema.MemFileBytes), when: memoryMoved},
+		key{name: "total_swap", slot: wire(schema.MemSwapBytes), when: memoryMoved},
+		key{name: "total_inactive_file", slot: inactiveFile, when: memoryMoved},
+		key{name: "hierarchical_memory_limit", slot: inheritedLimit, when: memoryMoved},
 	)},
-	{controller: memory, version: 1, name: "memory.limit_in_bytes", when: limits, parser: single(wire(schema.MemAllocBytes), 1), only: mayHaveLimit},
-	{controller: memory, version: 2, name: "memory.stat", when: memoryMoved, parser: keyed(
-		key{"anon", wire(schema.MemAnonBytes), 1},
-		key{"file", wire(schema.MemFileBytes), 1},
-		key{"inactive_file", inactiveFile, 1},
-		key{"slab_reclaimable", reclaimableSlab, 1},
+	{controller: memory, version: 1, name: "memory.limit_in_bytes", parser: single(key{slot: wire(schema.MemAllocBytes), when: limits}), only: mayHaveLimit},
+	{controller: memory, version: 2, name: "memory.stat", parser: keyed(
+		key{name: "anon", slot: wire(schema.MemAnonBytes), when: memoryMoved},
+		key{name: "file", slot: wire(schema.MemFileBytes), when: memoryMoved},
+		key{name: "inactive_file", slot: inactiveFile, when: memoryMoved},
+		key{name: "slab_reclaimable", slot: reclaimableSlab, when: memoryMoved},
 	)},
-	{controller: memory, version: 1, name: "memory.memsw.usage_in_bytes", when: swapMoved, parser: single(memoryAndSwap, 1), only: maySwap},
-	{controller: memory, version: 2, name: "memory.swap.current", when: swapMoved, parser: single(wire(schema.MemSwapBytes), 1)},
-	{controller: memory, version: 1, name: "memory.max_usage_in_bytes", when: memoryPeak, parser: single(wire(schema.MemPeakBytes), 1)},
-	{controller: memory, version: 2, name: "memory.peak", when: memoryPeak, parser: single(wire(schema.MemPeakBytes), 1)},
-	{controller: memory, version: 1, name: "memory.oom_control", when: oomKills, parser: keyed(key{"oom_kill", wire(schema.OOMKills), 1}).overSubtree()},
-	{controller: memory, version: 2, name: "memory.events", when: oomKills, parser: keyed(key{"oom_kill", wire(schema.OOMKills), 1})},
+	{controller: memory, version: 1, name: "memory.memsw.usage_in_bytes", parser: single(key{slot: memoryAndSwap, when: swapMoved}), only: maySwap},
+	{controller: memory, version: 2, name: "memory.swap.current", parser: single(key{slot: wire(schema.MemSwapBytes), when: swapMoved})},
+	{controller: memory, version: 1, name: "memory.max_usage_in_bytes", parser: single(key{slot: wire(schema.MemPeakBytes), when: memoryPeak})},
+	{controller: memory, version: 2, name: "memory.peak", parser: single(key{slot: wire(schema.MemPeakBytes), when: memoryPeak})},
+	{controller: memory, version: 1, name: "memory.oom_control", parser: keyed(key{name: "oom_kill", slot: wire(schema.OOMKills), when: oomKills}), addsKillsBelow: true},
+	{controller: memory, version: 2, name: "memory.events", parser: keyed(
+		key{name: "oom_kill", slot: wire(schema.OOMKills), when: oomKills},
+	)},
 
-	{controller: cpuacct, version: 1, name: "cpuacct.stat", when: cpuSplit, only: hasCPUAcct, parser: keyed(
-		key{"user", wire(schema.CPUUserUS), jiffies},
-		key{"system", wire(schema.CPUSystemUS), jiffies},
+	{controller: cpuacct, version: 1, name: "cpuacct.stat", only: hasCPUAcct, parser: keyed(
+		key{name: "user", slot: wire(schema.CPUUserUS), scale: jiffies, when: cpuSplit},
+		key{name: "system", slot: wire(schema.CPUSystemUS), scale: jiffies, when: cpuSplit},
 	)},
-	{controller: cpu, version: 1, name: "cpu.stat", when: throttling, parser: keyed(
-		key{"nr_periods", wire(schema.CPUPeriods), 1},
-		key{"nr_throttled", wire(schema.CPUThrottledPeriods), 1},
-		key{"throttled_time", wire(schema.CPUThrottledUS), nanoseconds},
+	{controller: cpu, version: 1, name: "cpu.stat", parser: keyed(
+		key{name: "nr_periods", slot: wire(schema.CPUPeriods), when: throttling},
+		key{name: "nr_throttled", slot: wire(schema.CPUThrottledPeriods), when: throttling},
+		key{name: "throttled_time", slot: wire(schema.CPUThrottledUS), scale: nanoseconds, when: throttling},
 	)},
-	{controller: cpu, version: 1, name: "cpu.cfs_quota_us", when: limits, parser: single(quota, 1)},
-	{controller: cpu, version: 1, name: "cpu.cfs_period_us", when: limits, parser: single(period, 1), only: hasQuota},
-	{controller: cpu, version: 2, name: "cpu.max", when: limits, parser: columns(quota, period)},
-	{controller: cpu, version: 1, name: "cpu.shares", when: weight, parser: single(wire(schema.CPUWeight), 1)},
-	{controller: cpu, version: 2, name: "cpu.weight", when: weight, parser: single(wire(schema.CPUWeight), 1)},
-	{controller: cpuset, version: 1, name: "cpuset.effective_cpus", older: "cpuset.cpus", when: limits | inherited, parser: cpuList(allowedCPUs)},
-	{controller: cpuset, version: 2, name: "cpuset.cpus.effective", when: limits | inherited, parser: cpuList(allowedCPUs)},
-	{controller: core, version: 2, name: "cgroup.subtree_control", when: limits | inherited, parser: checksum(delegated), only: isParent},
+	{controller: cpu, version: 1, name: "cpu.cfs_quota_us", parser: single(key{slot: quota, when: limits})},
+	{controller: cpu, version: 1, name: "cpu.cfs_period_us", parser: single(key{slot: period, when: limits}), only: mayHave(quota)},
+	{controller: cpu, version: 2, name: "cpu.max", parser: columns(key{slot: quota, when: limits}, key{slot: period, when: limits})},
+	{controller: cpu, version: 1, name: "cpu.shares", parser: single(key{slot: wire(schema.CPUWeight), when: ownSettings})},
+	{controller: cpu, version: 2, name: "cpu.weight", parser: single(key{slot: wire(schema.CPUWeight), when: ownSettings})},
+	{controller: cpuset, version: 1, name: "cpuset.effective_cpus", older: "cpuset.cpus", parser: cpuList(key{slot: allowedCPUs, when: limits | inherited})},
+	{controller: cpuset, version: 2, name: "cpuset.cpus.effective", parser: cpuList(key{slot: allowedCPUs, when: limits | inherited})},
+	{controller: core, version: 2, name: "cgroup.subtree_control", parser: checksum(key{slot: delegated, when: limits | inherited}), only: isParent},
 
-	{controller: pids, version: 1, name: "pids.current", when: ran, parser: single(wire(schema.Pids), 1)},
-	{controller: pids, version: 2, name: "pids.current", when: ran, parser: single(wire(schema.Pids), 1)},
+	{controller: pids, name: "pids.current", parser: single(key{slot: wire(schema.Pids), when: ran})},
 
-	{controller: blkio, version: 1, name: "blkio.throttle.io_service_bytes_recursive", older: "blkio.throttle.io_service_bytes", when: diskIO, parser: perDevice(
-		key{"Read", wire(schema.IOReadBytes), 1},
-		key{"Write", wire(schema.IOWriteBytes), 1},
+	{controller: blkio, version: 1, name: "blkio.throttle.io_service_bytes_recursive", older: "blkio.throttle.io_service_bytes", parser: perDevice(
+		key{name: "Read", slot: wire(schema.IOReadBytes), when: diskIO},
+		key{name: "Write", slot: wire(schema.IOWriteBytes), when: diskIO},
 	)},
-	{controller: blkio, version: 1, name: "blkio.throttle.io_serviced_recursive", older: "blkio.throttle.io_serviced", when: diskIO, parser: perDevice(
-		key{"Read", wire(schema.IOReadOps), 1},
-		key{"Write", wire(schema.IOWriteOps), 1},
+	{controller: blkio, version: 1, name: "blkio.throttle.io_serviced_recursive", older: "blkio.throttle.io_serviced", parser: perDevice(
+		key{name: "Read", slot: wire(schema.IOReadOps), when: diskIO},
+		key{name: "Write", slot: wire(schema.IOWriteOps), when: diskIO},
 	)},
 	// Only v2 charges writeback, which needs no task to run.
-	{controller: blkio, version: 2, name: "io.stat", when: diskIO | stale, parser: perDevice(
-		key{"rbytes", wire(schema.IOReadBytes), 1},
-		key{"wbytes", wire(schema.IOWriteBytes), 1},
-		key{"rios", wire(schema.IOReadOps), 1},
-		key{"wios", wire(schema.IOWriteOps), 1},
+	{controller: blkio, version: 2, name: "io.stat", parser: perDevice(
+		key{name: "rbytes", slot: wire(schema.IOReadBytes), when: diskIO | stale},
+		key{name: "wbytes", slot: wire(schema.IOWriteBytes), when: diskIO | stale},
+		key{name: "rios", slot: wire(schema.IOReadOps), when: diskIO | stale},
+		key{name: "wios", slot: wire(schema.IOWriteOps), when: diskIO | stale},
 	)},
 
-	{controller: core, version: 2, name: "cpu.pressure", when: cpuPressure, parser: pressure(schema.CPUPressureSomeUS, schema.CPUPressureFullUS)},
-	{controller: core, version: 2, name: "memory.pressure", when: memoryPressure, parser: pressure(schema.MemPressureSomeUS, schema.MemPressureFullUS)},
-	{controller: core, version: 2, name: "io.pressure", when: ioPressure, parser: pressure(schema.IOPressureSomeUS, schema.IOPressureFullUS)},
+	{controller: core, version: 2, name: "cpu.pressure", parser: pressure(
+		key{name: "some", slot: wire(schema.CPUPressureSomeUS), when: cpuPressure},
+		key{name: "full", slot: wire(schema.CPUPressureFullUS), when: cpuPressure},
+	)},
+	{controller: core, version: 2, name: "memory.pressure", parser: pressure(
+		key{name: "some", slot: wire(schema.MemPressureSomeUS), when: memoryPressure},
+		key{name: "full", slot: wire(schema.MemPressureFullUS), when: memoryPressure},
+	)},
+	{controller: core, version: 2, name: "io.pressure", parser: pressure(
+		key{name: "some", slot: wire(schema.IOPressureSomeUS), when: ioPressure},
+		key{name: "full", slot: wire(schema.IOPressureFullUS), when: ioPressure},
+	)},
 }
 
 // On a hybrid host systemd puts a unit in cpuacct only if told to account for it.
@@ -105,7 +120,10 @@ func lacksCPUAcct(r *reader) bool { return !r.hasCPUAcct }
 
 func isParent(r *reader) bool { return len(r.group.children) > 0 }
 
-func hasQuota(r *reader) bool { return r.has(quota) }
+// mayHave returns a condition that is false where a running kernel has not given some other number.
+func mayHave(s slot) func(*reader) bool {
+	return func(r *reader) bool { return r.has(s) || r.group.workload != nil && !r.live }
+}
 
 // mayHaveLimit is false where a running kernel's memory.stat has just said that there is none, here or above.
 func mayHaveLimit(r *reader) bool {

@@ -49,10 +49,10 @@ func (g *group) exists() bool {
 
 func (g *group) isEmptied() bool { return g.workload != nil && g.workload.emptiedUS != 0 }
 
-// doubt has the group looked for again before the tick's samples are made.
-func (g *group) doubt() {
+// markMayBeGone has the group's folders looked for again before the tick's samples are made.
+func (g *group) markMayBeGone() {
 	if g.workload != nil {
-		g.workload.doubted = true
+		g.workload.mayBeGone = true
 	}
 }
 
@@ -124,7 +124,8 @@ func (c *Collector) list(g *group, h int, nowUS int64) {
 		for entries := c.entries[:n]; len(entries) > 0; {
 			var name []byte
 			var id uint64
-			if name, id, entries = nextFolder(entries); name == nil {
+			name, id, entries = nextFolder(entries)
+			if name == nil {
 				continue
 			}
 			if !hierarchy.live {
@@ -142,11 +143,11 @@ func (c *Collector) list(g *group, h int, nowUS int64) {
 	}
 	for name, child := range g.children {
 		if child.dirs[h].id != 0 && child.dirs[h].listing != listing {
-			c.sight(g, h, name, 0, nowUS)
+			c.updateChild(g, h, name, 0, nowUS)
 		}
 	}
 	for _, change := range changes {
-		c.sight(g, h, change.name, change.id, nowUS)
+		c.updateChild(g, h, change.name, change.id, nowUS)
 	}
 }
 
@@ -158,22 +159,23 @@ func nextFolder(entries []byte) (name []byte, inode uint64, rest []byte) {
 	if kind := entry[unsafe.Offsetof(layout.Type)]; kind != unix.DT_DIR && kind != unix.DT_UNKNOWN {
 		return nil, 0, rest
 	}
-	if name = untilNUL(entry[unsafe.Offsetof(layout.Name):]); string(name) == "." || string(name) == ".." {
+	name = untilNUL(entry[unsafe.Offsetof(layout.Name):])
+	if string(name) == "." || string(name) == ".." {
 		return nil, 0, rest
 	}
 	return name, binary.NativeEndian.Uint64(entry), rest
 }
 
-// lookAgain checks one name in one hierarchy.
-func (c *Collector) lookAgain(parent *group, h int, name string, nowUS int64) {
-	c.sight(parent, h, name, c.layout.searched[h].identify(path.Join(parent.path, name)), nowUS)
+// checkChild checks one name in one hierarchy.
+func (c *Collector) checkChild(parent *group, h int, name string, nowUS int64) {
+	c.updateChild(parent, h, name, c.layout.searched[h].identify(path.Join(parent.path, name)), nowUS)
 }
 
-// sight records which folder, or none, a parent now has under a name.
-func (c *Collector) sight(parent *group, h int, name string, id uint64, nowUS int64) {
+// updateChild records which folder a parent now has under a name in one hierarchy. An id of 0 means none.
+func (c *Collector) updateChild(parent *group, h int, name string, id uint64, nowUS int64) {
 	g := parent.children[name]
 	if g != nil && g.dirs[h].id != id && g.dirs[h].id != 0 {
-		c.vanish(g, h, nowUS)
+		c.removeFolder(g, h, nowUS)
 		if !g.exists() {
 			delete(parent.children, name)
 			g.leaveSlice()
@@ -189,7 +191,7 @@ func (c *Collector) sight(parent *group, h int, name string, id uint64, nowUS in
 	if g == nil {
 		g = c.newGroup(parent, name)
 	}
-	c.appear(g, h, id, nowUS)
+	c.addFolder(g, h, id, nowUS)
 }
 
 func (c *Collector) newGroup(parent *group, name string) *group {
@@ -206,14 +208,15 @@ func (c *Collector) newGroup(parent *group, name string) *group {
 	return g
 }
 
-func (c *Collector) appear(g *group, h int, id uint64, nowUS int64) {
+// addFolder records a group's new folder in one hierarchy, and searches it.
+func (c *Collector) addFolder(g *group, h int, id uint64, nowUS int64) {
 	dir := &g.dirs[h]
 	*dir = directory{id: id}
 	if c.searched {
 		dir.appearedUS = nowUS
 	}
 	if g.match.Kind != identity.Plain {
-		c.adopt(g, h, nowUS)
+		c.attachFolder(g, h, nowUS)
 	}
 	if g.match.Kind != identity.Container {
 		c.watchFolder(g, h)
@@ -221,14 +224,15 @@ func (c *Collector) appear(g *group, h int, id uint64, nowUS int64) {
 	}
 }
 
-func (c *Collector) vanish(g *group, h int, nowUS int64) {
+// removeFolder records that a group's folder in one hierarchy has gone, with all below it.
+func (c *Collector) removeFolder(g *group, h int, nowUS int64) {
 	for name := range g.children {
-		c.sight(g, h, name, 0, nowUS)
+		c.updateChild(g, h, name, 0, nowUS)
 	}
 	c.watcher.remove(g.dirs[h].watch)
 	g.dirs[h] = directory{}
 	if g.workload != nil {
-		c.abandon(g, h, nowUS)
+		c.detachFolder(g, h, nowUS)
 	}
 	if !g.exists() {
 		c.removed = true

@@ -45,8 +45,8 @@ type userSlice struct {
 	resumeUS int64
 }
 
-// isUsers reports whether a user can have made the group.
-func (g *group) isUsers() bool { return g.slice != nil && g != g.slice.top }
+// isUserMade reports whether a user can have made the group.
+func (g *group) isUserMade() bool { return g.slice != nil && g != g.slice.top }
 
 func (g *group) isPaused() bool { return g.slice != nil && g.slice.resumeUS != 0 }
 
@@ -73,7 +73,7 @@ func (c *Collector) joinSlice(g *group, name string) {
 
 // leaveSlice undoes joinSlice for a group that has gone.
 func (g *group) leaveSlice() {
-	if !g.isUsers() {
+	if !g.isUserMade() {
 		return
 	}
 	g.slice.groups--
@@ -112,7 +112,7 @@ func (c *Collector) spend(g *group, steps int, nowUS int64) bool {
 
 // mayProbe is spend for a look at one workload. A slice itself is not the user's to make, so is always looked at.
 func (c *Collector) mayProbe(w *workload, steps int, nowUS int64) bool {
-	return !w.group.isUsers() || c.spend(w.group, steps, nowUS)
+	return !w.group.isUserMade() || c.spend(w.group, steps, nowUS)
 }
 
 // unwatch stops the notifications from a group and all below it, which would crowd out those of others.
@@ -121,7 +121,7 @@ func (c *Collector) unwatch(g *group) {
 		c.watcher.remove(g.dirs[h].watch)
 		g.dirs[h].watch = 0
 	}
-	if g.isUsers() && g.workload != nil {
+	if g.isUserMade() && g.workload != nil {
 		c.watcher.remove(g.workload.eventsWatch)
 		g.workload.eventsWatch = 0
 	}
@@ -149,7 +149,7 @@ func (c *Collector) rewatch(g *group) {
 			c.watchFolder(g, h)
 		} else if g.workload != nil {
 			c.watchEvents(g.workload, h)
-			c.settings.doubt(g.workload.reader)
+			c.settings.invalidate(g.workload.reader)
 		}
 	}
 	for _, child := range g.children {
@@ -160,7 +160,7 @@ func (c *Collector) rewatch(g *group) {
 // maxSubtree returns how many folders may be read in a look at all that is inside a group.
 func (g *group) maxSubtree() int {
 	switch {
-	case g.isUsers():
+	case g.isUserMade():
 		return maxUserSubtree
 	case g.slice != nil:
 		return maxUserGroups

@@ -53,7 +53,9 @@ func (w *watcher) open() {
 		w.fallBack(err)
 		return
 	}
-	w.fd, w.file, w.targets = fd, os.NewFile(uintptr(fd), "inotify"), map[watchID]watchTarget{}
+	w.fd = fd
+	w.file = os.NewFile(uintptr(fd), "inotify")
+	w.targets = map[watchID]watchTarget{}
 }
 
 func (w *watcher) fallBack(err error) {
@@ -77,7 +79,7 @@ func (c *Collector) watchEvents(w *workload, h int) {
 }
 
 func (w *watcher) add(path string, target watchTarget) watchID {
-	if w.file == nil || target.group.isUsers() && w.spareForUsers == 0 {
+	if w.file == nil || target.group.isUserMade() && w.spareForUsers == 0 {
 		return 0
 	}
 	mask := uint32(unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR)
@@ -96,7 +98,7 @@ func (w *watcher) add(path string, target watchTarget) watchID {
 		return 0
 	}
 	w.targets[watchID(id)] = target
-	if target.group.isUsers() {
+	if target.group.isUserMade() {
 		w.spareForUsers--
 	}
 	return watchID(id)
@@ -107,7 +109,7 @@ func (w *watcher) remove(id watchID) {
 	if !known {
 		return
 	}
-	if target.group.isUsers() {
+	if target.group.isUserMade() {
 		w.spareForUsers++
 	}
 	delete(w.targets, id)
@@ -170,7 +172,7 @@ func (c *Collector) notified(id watchID, mask uint32, name []byte) {
 		}
 	case known && mask&unix.IN_ISDIR != 0 && len(name) > 0:
 		if c.spend(target.group, 1, nowUS) {
-			c.lookAgain(target.group, target.hierarchy, string(name), nowUS)
+			c.checkChild(target.group, target.hierarchy, string(name), nowUS)
 		}
 		if mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 && c.isMissed(target.group, string(name)) {
 			c.missedWorkload = true
@@ -189,7 +191,8 @@ func (c *Collector) isMissed(parent *group, name string) bool {
 
 func (c *Collector) watchYoung(w *workload) {
 	if !w.young && c.watcher.file != nil {
-		w.young, c.young = true, append(c.young, w)
+		w.young = true
+		c.young = append(c.young, w)
 	}
 }
 
@@ -204,7 +207,7 @@ func (c *Collector) pollYoung() {
 			if w.state != ended && w.eventsWatch == 0 && c.mayProbe(w, 1, nowUS) {
 				c.probe(w, nowUS)
 			}
-			c.seekNetwork(w, nowUS)
+			c.findNetwork(w, nowUS)
 		}
 	}
 	c.young = slices.DeleteFunc(c.young, func(w *workload) bool {

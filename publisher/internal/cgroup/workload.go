@@ -10,12 +10,23 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
+// state is where a workload is in its life.
+//
+// A workload is idle when its cgroup is found. It becomes alive when a process is seen
+// there, or CPU time shows that one has come and gone, and is then published in every tick.
+// When its last process leaves, its files are read at once, because the runtime is about to
+// remove them, and emptiedUS is set. It stays alive for now, and a new process clears emptiedUS.
+//
+// It has ended when its cgroup is removed, has stayed empty for a whole tick, or has had its CPU
+// counter reset. The next tick sends its exit, if it was ever alive, and forgets it. That exit is
+// final if emptiedUS is set. If the cgroup is still there, a new idle workload takes the
+// old one's place, and counts from its last reading.
 type state uint8
 
 const (
-	idle  state = iota // the cgroup has had no process since it was made, or since its last exit
-	alive              // published at every tick
-	ended              // its exit is sent at the next tick, if it ever lived
+	idle state = iota
+	alive
+	ended
 )
 
 // workload is one incarnation of a group that a runtime owns.
@@ -27,9 +38,9 @@ type workload struct {
 	anchor      int
 	anchorID    uint64
 	eventsWatch watchID
-	doubted     bool
-	published   bool
-	young       bool
+	mayBeGone   bool // one of its files has just been missing
+	published   bool // it has been in a tick
+	young       bool // it is in the collector's list of those that are polled between ticks
 	newborn     bool // it started after the previous tick of this run
 
 	foundUS int64
@@ -40,15 +51,15 @@ type workload struct {
 	books books
 	meter userbill.Meter // if a user named it
 
-	namespace *namespace
-	seekUS    int64 // when to look for it next
-	sought    bool  // and whether it was looked for since the workload last ran
+	namespace      *namespace
+	networkCheckUS int64 // when to look for the namespace next
+	networkChecked bool  // the namespace was looked for since the workload last ran
 
-	kills      float64
-	knowsKills bool
+	kills      float64 // the OOM kills that events have been sent for
+	killsKnown bool
 
-	described bool
-	lookups   backoff
+	described bool    // its runtime's files have given all of its names
+	lookups   backoff // of the attempts to describe it
 	sample    snapshot.Sample
 }
 
@@ -58,18 +69,20 @@ type backoff struct{ ticks, wait uint8 }
 const longestBackoff = 60 // ticks
 
 func (b *backoff) due() bool {
-	if b.ticks++; b.ticks < b.wait {
+	b.ticks++
+	if b.ticks < b.wait {
 		return false
 	}
-	b.ticks, b.wait = 0, min(b.wait+b.wait/4+1, longestBackoff)
+	b.ticks = 0
+	b.wait = min(b.wait+b.wait/4+1, longestBackoff)
 	return true
 }
 
 // skipTo gives the wait that so many ticks of attempts would have led to.
 func (b *backoff) skipTo(ticks int64) { b.wait = uint8(min(max(ticks/5, 0), longestBackoff)) }
 
-// adopt takes note of a workload's folder in one more hierarchy.
-func (c *Collector) adopt(g *group, h int, nowUS int64) {
+// attachFolder takes note of a workload's folder in one more hierarchy.
+func (c *Collector) attachFolder(g *group, h int, nowUS int64) {
 	w := g.workload
 	switch {
 	case w == nil:
@@ -81,7 +94,7 @@ func (c *Collector) adopt(g *group, h int, nowUS int64) {
 		}
 		c.anchor(w, h)
 	}
-	c.settings.doubt(w.reader)
+	c.settings.invalidate(w.reader)
 	c.watchEvents(w, h)
 	if c.searched && c.layout.searched[h].live {
 		c.probe(w, nowUS)
@@ -105,6 +118,7 @@ func (c *Collector) newWorkload(g *group, h int, nowUS int64) *workload {
 	return w
 }
 
+// anchor makes the folder in one hierarchy stand for the workload.
 func (c *Collector) anchor(w *workload, h int) {
 	hierarchy := c.layout.searched[h]
 	w.anchor, w.anchorID = h, w.group.dirs[h].id
@@ -130,11 +144,12 @@ func (c *Collector) openReader(g *group) *reader {
 func (c *Collector) closeReader(r *reader) {
 	c.files.releaseAll(r)
 	c.settings.release(r)
-	r.closed, c.removed = true, true
+	r.closed = true
+	c.removed = true
 }
 
-// abandon takes note that a workload's folder has left one hierarchy.
-func (c *Collector) abandon(g *group, h int, nowUS int64) {
+// detachFolder takes note that a workload's folder has left one hierarchy.
+func (c *Collector) detachFolder(g *group, h int, nowUS int64) {
 	w := g.workload
 	if c.layout.searched[h].version == 2 {
 		c.watcher.remove(w.eventsWatch)
@@ -142,16 +157,19 @@ func (c *Collector) abandon(g *group, h int, nowUS int64) {
 	}
 	if h != w.anchor {
 		c.files.releaseAll(w.reader)
-		c.settings.doubt(w.reader)
+		c.settings.invalidate(w.reader)
 		return
 	}
 	c.end(w, nowUS)
 	// What is left of it in the other hierarchies has been counted.
 	for other := range c.layout.searched {
-		if dir := &g.dirs[other]; dir.id != 0 {
-			if dir.appearedUS = 0; g.workload == nil {
-				c.newWorkload(g, other, nowUS).eventsWatch = w.eventsWatch
-			}
+		if g.dirs[other].id == 0 {
+			continue
+		}
+		g.dirs[other].appearedUS = 0
+		if g.workload == nil {
+			next := c.newWorkload(g, other, nowUS)
+			next.eventsWatch = w.eventsWatch
 		}
 	}
 }
@@ -160,22 +178,24 @@ func (c *Collector) end(w *workload, nowUS int64) {
 	if w.state == alive {
 		w.endedUS = nowUS
 	}
-	if w.outer == nil { // no tick may have seen it
+	if w.outer == nil { // It may have lived between two ticks.
 		w.outer = w.group.outerWorkload()
 	}
 	c.leaveNetwork(w, nowUS)
-	w.state, w.group.workload = ended, nil
+	w.state = ended
+	w.group.workload = nil
 	c.closeReader(w.reader)
 }
 
 // probe acts at once on a sign that a workload has filled or emptied: a
 // runtime removes the cgroup within milliseconds of its last process.
 func (c *Collector) probe(w *workload, nowUS int64) {
-	if w.state == idle && w.group.isUsers() && w.group.isPaused() {
+	if w.state == idle && w.group.isUserMade() && w.group.isPaused() {
 		return
 	}
 	if c.isPopulated(w.group) {
-		if w.emptiedUS = 0; w.state == idle {
+		w.emptiedUS = 0
+		if w.state == idle {
 			c.begin(w, nowUS)
 		}
 		return
@@ -186,7 +206,7 @@ func (c *Collector) probe(w *workload, nowUS int64) {
 	if w.state == idle {
 		c.begin(w, nowUS)
 	}
-	w.emptiedUS = nowUS // first, so that a file that has gone keeps its last reading
+	w.emptiedUS = nowUS // This comes first, so that a file that has gone keeps its last reading.
 	c.files.readAll(w.reader)
 	c.leaveNetwork(w, nowUS)
 	if !w.reader.hasFreshCPU(c.files.plan) {
@@ -203,23 +223,26 @@ func (c *Collector) hasRunUnseen(w *workload) bool {
 		w.books.restart(&w.reader.values)
 		return false
 	}
-	for index := 0; index < len(c.files.plan) && c.files.plan[index].when == always; index++ {
+	for index := 0; index < len(c.files.plan) && c.files.plan[index].round == cpuRound; index++ {
 		c.files.read(index, w.reader)
 	}
 	return w.reader.values.OrZero(schema.CPUUsageUS) > w.books.offset(schema.CPUUsageUS)
 }
 
+// hasFreshCPU reports whether the last attempt to read the CPU counter worked, or there is no such counter.
 func (r *reader) hasFreshCPU(plan []step) bool {
 	for index := range plan {
-		if plan[index].when == always && r.files[index].ok {
+		if plan[index].round == cpuRound && r.files[index].ok {
 			return true
 		}
 	}
 	return !r.values.Has(schema.CPUUsageUS)
 }
 
+// begin makes an idle workload alive.
 func (c *Collector) begin(w *workload, nowUS int64) {
-	w.state, w.reader.refreshUS = alive, 0
+	w.state = alive
+	w.reader.refreshUS = 0
 	w.newborn = w.books.opened || w.group.dirs[w.anchor].appearedUS != 0
 	if w.newborn {
 		// A consumer charges it from zero because this is later than the last tick.
@@ -232,10 +255,11 @@ func (c *Collector) begin(w *workload, nowUS int64) {
 	}
 	c.ledger.Dirty = c.ledger.Dirty || w.books.opened
 	c.describe(w)
-	if w.foundUS = nowUS; w.newborn {
+	w.foundUS = nowUS
+	if w.newborn {
 		c.watchYoung(w)
 	}
-	// The work is done by now, so the answer only holds back the next start.
+	// A start counts against a user's budget of work. This one is done, so only the next can be refused.
 	c.mayProbe(w, stepsToStart, nowUS)
 }
 
@@ -243,11 +267,12 @@ func (c *Collector) describe(w *workload) {
 	w.described = c.config.Identity.Describe(&w.group.match, &w.sample.Workload, func() []int { return c.processesOf(w) })
 }
 
-// succeed ends a workload whose cgroup stays, and waits there for the next one.
-func (c *Collector) succeed(w *workload, nowUS int64) *workload {
+// endAndRenew ends a workload whose cgroup stays, and returns the idle one that takes its place.
+func (c *Collector) endAndRenew(w *workload, nowUS int64) *workload {
 	c.end(w, nowUS)
 	next := c.newWorkload(w.group, w.anchor, nowUS)
-	next.eventsWatch, next.books.Generation = w.eventsWatch, w.books.Generation
+	next.eventsWatch = w.eventsWatch
+	next.books.Generation = w.books.Generation
 	next.reader.reading = w.reader.reading
 	for _, column := range netColumns {
 		next.reader.values.Clear(column.field)
@@ -257,8 +282,8 @@ func (c *Collector) succeed(w *workload, nowUS int64) *workload {
 	return next
 }
 
-// name fixes the series' id and incarnation, before it is first published.
-func (c *Collector) name(w *workload) {
+// assignID fixes the series' id and incarnation, before it is first published.
+func (c *Collector) assignID(w *workload) {
 	sum := sha256.Sum256(fmt.Append(nil, c.config.BootID, " ", w.anchorID, " ", w.books.Generation))
 	w.sample.Incarnation = int64(binary.BigEndian.Uint64(sum[:])>>12) + 1
 	c.claimID(&w.sample, w.group.path)
