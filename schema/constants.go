@@ -45,6 +45,8 @@ const (
 	CPUWeight
 	// Pids is pids. Tasks, threads included.
 	Pids
+	// PidsLimit is pids_limit. The limit on tasks that is set on the workload itself; absent if there is none.
+	PidsLimit
 	// Load1 is load1. Load average over one minute.
 	Load1
 	// MemTotalBytes is mem_total_bytes. Usable memory.
@@ -77,6 +79,10 @@ const (
 	MemVirtualBytes
 	// MemAgedBytes is mem_aged_bytes. From procfs: resident memory of the processes seen in at least two ticks.
 	MemAgedBytes
+	// MemHighEvents is mem_high_events. Times that usage passed `memory.high`, and tasks were made to reclaim. Cgroup v2 only.
+	MemHighEvents
+	// MemMaxEvents is mem_max_events. Times that usage was about to pass `memory.max`. Cgroup v2 only: v1's `failcnt` leaves out the cgroups below, and misses what a limit on memory and swap stops first.
+	MemMaxEvents
 	// OOMKills is oom_kills. Processes killed for lack of memory.
 	OOMKills
 	// IOReadBytes is io_read_bytes. Read from block devices; stacked devices count once.
@@ -126,9 +132,9 @@ const (
 // The sizes of the table, for arrays.
 const (
 	// NumFields is the number of measures, and the highest [Field].
-	NumFields = 58
+	NumFields = 61
 	// NumCounters is the number of measures that are counters.
-	NumCounters = 25
+	NumCounters = 27
 
 	numAttributes = 32
 )

@@ -86,6 +86,8 @@ var measures = []*Definition{
 		"The kernel's raw weight: `cpu.weight` on cgroup v2, `cpu.shares` on v1"),
 	measure("pids", "Pids", Gauge, Count, inWorkload, TakenOut, AcrossSum, OverTimeNone,
 		"Tasks, threads included", "container_threads"),
+	measure("pids_limit", "Pids limit", Gauge, Count, inWorkload, LeftIn, AcrossNone, OverTimeLast,
+		"The limit on tasks that is set on the workload itself; absent if there is none", "container_threads_max"),
 	measure("load1", "Load", Real, Count, InNode, LeftIn, AcrossSum, OverTimeNone,
 		"Load average over one minute", "node_load1"),
 
@@ -119,6 +121,10 @@ var measures = []*Definition{
 		"From procfs: virtual memory"),
 	measure("mem_aged_bytes", "Aged", Gauge, Bytes, inWorkload, LeftIn, AcrossSum, OverTimeNone,
 		"From procfs: resident memory of the processes seen in at least two ticks"),
+	measure("mem_high_events", "Mem high", Counter, Count, inWorkload, TakenOut, AcrossSum, OverTimeRise,
+		"Times that usage passed `memory.high`, and tasks were made to reclaim. Cgroup v2 only", "container_memory_events_high_total"),
+	measure("mem_max_events", "Mem max", Counter, Count, inWorkload, TakenOut, AcrossSum, OverTimeRise,
+		"Times that usage was about to pass `memory.max`. Cgroup v2 only: v1's `failcnt` leaves out the cgroups below, and misses what a limit on memory and swap stops first", "container_memory_events_max_total"),
 	measure("oom_kills", "OOM kills", Counter, Count, inPublished, TakenOut, AcrossSum, OverTimeRise,
 		"Processes killed for lack of memory", "container_oom_events_total", "node_vmstat_oom_kill"),
 

@@ -31,9 +31,10 @@ type Work struct {
 	BurnFor time.Duration // CPU time to use, some of it in the kernel
 
 	// At most one of these follows, once Start has returned.
-	Burn bool // use a core for ever
-	OOM  bool // allocate until killed; the cgroup needs a memory limit
-	Exit bool
+	Burn   bool // use a core for ever
+	Repeat bool // write and read File again and again
+	OOM    bool // allocate until killed; the cgroup needs a memory limit
+	Exit   bool
 }
 
 // Start runs work in the cgroup, charged to it from its first instruction,
@@ -84,6 +85,10 @@ func runWork(encoded string) error {
 			os.Exit(0)
 		case work.Burn:
 			spin()
+		case work.Repeat:
+			if err := work.transfer(); err != nil {
+				return err
+			}
 		case work.OOM:
 			if _, err := allocate(1 << 20); err != nil {
 				return err

@@ -62,6 +62,8 @@ var sources = []source{
 	{controller: memory, version: 1, name: "memory.oom_control", parser: keyed(key{name: "oom_kill", slot: wire(schema.OOMKills), when: oomKills}), addsKillsBelow: true},
 	{controller: memory, version: 2, name: "memory.events", parser: keyed(
 		key{name: "oom_kill", slot: wire(schema.OOMKills), when: oomKills},
+		key{name: "high", slot: wire(schema.MemHighEvents), when: needsTask},
+		key{name: "max", slot: wire(schema.MemMaxEvents), when: needsTask},
 	)},
 
 	{controller: cpuacct, version: 1, name: "cpuacct.stat", only: hasCPUAcct, parser: keyed(
@@ -83,6 +85,7 @@ var sources = []source{
 	{controller: core, version: 2, name: "cgroup.subtree_control", parser: checksum(key{slot: delegated, when: limits | inherited}), only: isParent},
 
 	{controller: pids, name: "pids.current", parser: single(key{slot: wire(schema.Pids), when: ran})},
+	{controller: pids, name: "pids.max", parser: single(key{slot: wire(schema.PidsLimit), when: ownSettings}), only: mayHave(wire(schema.Pids))},
 
 	{controller: blkio, version: 1, name: "blkio.throttle.io_service_bytes_recursive", older: "blkio.throttle.io_service_bytes", parser: perDevice(
 		key{name: "Read", slot: wire(schema.IOReadBytes), when: diskIO},
