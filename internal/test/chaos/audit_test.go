@@ -8,6 +8,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -37,18 +38,18 @@ type run struct {
 func (s *site) read(nodes ...*node) map[*node]*record {
 	stream := s.stream()
 	last := stream.CachedInfo().State.LastSeq
-	messages := must(must(stream.OrderedConsumer(s.t.Context(), jetstream.OrderedConsumerConfig{})).Messages())
+	messages := must.Get(must.Get(stream.OrderedConsumer(s.t.Context(), jetstream.OrderedConsumerConfig{})).Messages())
 	defer messages.Stop()
 	records := map[*node]*record{}
 	var stored time.Time
 	for position := uint64(0); position < last; {
-		raw := must(messages.Next(jetstream.NextMaxWait(lab.Patience)))
-		meta := must(raw.Metadata())
+		raw := must.Get(messages.Next(jetstream.NextMaxWait(lab.Patience)))
+		meta := must.Get(raw.Metadata())
 		if position > 0 && meta.Timestamp.Sub(stored) > history.MissedTicks*interval {
 			s.gaps = append(s.gaps, span{stored, meta.Timestamp})
 		}
 		position, stored = meta.Sequence.Stream, meta.Timestamp
-		m := must(schema.Unmarshal(raw.Data()))
+		m := must.Get(schema.Unmarshal(raw.Data()))
 		sender := nodes[slices.IndexFunc(nodes, func(n *node) bool { return slices.Contains(n.names, m.Node) })]
 		r := records[sender]
 		if r == nil {

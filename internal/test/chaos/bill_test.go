@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -40,9 +41,9 @@ func parseHole(note string) (hole, error) {
 	if place == nil {
 		return hole{}, fmt.Errorf("a note does not say where its hole is: %s", note)
 	}
-	h := hole{note: note, node: place[1], span: span{must(time.Parse(time.DateTime, place[2])), must(time.Parse(time.DateTime, place[3]))}}
+	h := hole{note: note, node: place[1], span: span{must.Get(time.Parse(time.DateTime, place[2])), must.Get(time.Parse(time.DateTime, place[3]))}}
 	if amount := holeUnattributed.FindStringSubmatch(note); amount != nil {
-		h.unattributed = time.Duration(must(strconv.ParseFloat(amount[1], 64)) * float64(time.Second))
+		h.unattributed = time.Duration(must.Get(strconv.ParseFloat(amount[1], 64)) * float64(time.Second))
 		h.isKnown = true
 	}
 	return h, nil
@@ -160,7 +161,7 @@ func (a account) explain(short time.Duration, holes []hole, accounts []account) 
 
 func TestTheRuleTellsRightBillsFromWrong(t *testing.T) {
 	const s = time.Second
-	away := must(time.Parse(time.DateTime, "2027-01-02 10:00:02"))
+	away := must.Get(time.Parse(time.DateTime, "2027-01-02 10:00:02"))
 	accounts := []account{
 		{names: []string{"old", "new"}, used: map[string]time.Duration{"a": 5 * s, "b": 5 * s}, atRisk: spans{{away, away.Add(3 * s)}}},
 		{names: []string{"other"}, used: map[string]time.Duration{"c": 5 * s}},

@@ -13,6 +13,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -81,7 +82,7 @@ func (m *mix) work(ctx context.Context) (lives int) {
 }
 
 func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
-	skipIfShort(t)
+	lab.AnyKernel(t)
 	lab.NeedPrivateHost(t)
 	s := embeddedServer(t)
 	n, log := s.publisherFor(newNodeAt(t, "/", "real", interval)), s.newReader(logConsumer)
@@ -137,6 +138,6 @@ func TestReportAgreesWithTheKernelThroughKills(t *testing.T) {
 }
 
 func machineBusyUS() float64 {
-	cpu := must(must(procfs.NewDefaultFS()).Stat()).CPUTotal
+	cpu := must.Get(must.Get(procfs.NewDefaultFS()).Stat()).CPUTotal
 	return 1e6 * (cpu.User + cpu.Nice + cpu.System + cpu.IRQ + cpu.SoftIRQ)
 }

@@ -21,7 +21,7 @@ var (
 )
 
 func TestChaos(t *testing.T) {
-	skipIfShort(t)
+	lab.AnyKernel(t)
 	runs := map[string]func(*testing.T){}
 	for name, setUp := range rigs {
 		runs[name] = func(t *testing.T) {

@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -35,7 +35,7 @@ func (*changes) CaughtUp([]*schema.Alert) error { return nil }
 // The shares have the same test in their own package.
 func TestSteppedClocksUpsetNeitherTheLogNorTheAlerts(t *testing.T) {
 	const ticks, upsetAt = 20, 10
-	config := alerts.Config{Rules: filepath.Join(lab.Tree(t, lab.Files{"rules": upsetRules}), "rules")}
+	config := alerts.Config{Rules: lab.File(t, "rules", upsetRules)}
 	for name, c := range map[string]struct {
 		node, broker    time.Duration
 		reboot, restart bool
@@ -49,8 +49,8 @@ func TestSteppedClocksUpsetNeitherTheLogNorTheAlerts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir, outputs, told := t.TempDir(), new(output.Set), new(changes)
 			defer outputs.Close()
-			log := must(usagelog.New(usagelog.Config{Window: time.Second}, must(usagelog.OpenFolder(dir, usagelog.Retention{}, outputs))))
-			feed, n := consumer.NewFeed(log, must(alerts.New(config, nil, told))), NewNode("n", 4, 100)
+			log := must.Get(usagelog.New(usagelog.Config{Window: time.Second}, must.Get(usagelog.OpenFolder(dir, usagelog.Retention{}, outputs))))
+			feed, n := consumer.NewFeed(log, must.Get(alerts.New(config, nil, told))), NewNode("n", 4, 100)
 			used, wantUS, step := 5000.0, int64(ticks-1)*1e6, time.Duration(0)
 			for s := range ticks {
 				if used++; s == upsetAt {
@@ -68,7 +68,7 @@ func TestSteppedClocksUpsetNeitherTheLogNorTheAlerts(t *testing.T) {
 				}
 				Deliver(t, feed, tick)
 			}
-			check(log.Finish(consumer.Clock{}))
+			must.Do(log.Finish(consumer.Clock{}))
 
 			if got := loggedCPU(t, dir, usagelog.Day)["t"]; got != wantUS {
 				t.Errorf("the log has %d µs, want %d", got, wantUS)

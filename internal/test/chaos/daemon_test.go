@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // daemon is what a fault strikes: one program, or all those of one data folder.
@@ -111,48 +112,37 @@ func newFolder(t testing.TB) *folder {
 		parent = f.volume.Dir
 	}
 	f.path = filepath.Join(parent, "data")
-	check(os.Mkdir(f.path, 0o700))
+	must.Do(os.Mkdir(f.path, 0o700))
 	return f
 }
 
 func (f *folder) move() {
 	old := f.path
-	f.path = must(os.MkdirTemp(filepath.Dir(old), "moved"))
+	f.path = must.Get(os.MkdirTemp(filepath.Dir(old), "moved"))
 	// Unlike os.Rename, this may replace an empty folder.
-	check(syscall.Rename(old, f.path))
+	must.Do(syscall.Rename(old, f.path))
 }
 
 func (f *folder) lose() {
-	check(os.RemoveAll(f.path))
-	check(os.Mkdir(f.path, 0o700))
+	must.Do(os.RemoveAll(f.path))
+	must.Do(os.Mkdir(f.path, 0o700))
 }
 
 // checkpointAccidents are what can happen to the checkpoints that match a pattern.
 func (f *folder) checkpointAccidents(pattern string) map[faultKind]func() {
 	toEach := func(harm func(path string)) func() {
 		return func() {
-			for _, path := range must(filepath.Glob(filepath.Join(f.path, pattern))) {
+			for _, path := range must.Get(filepath.Glob(filepath.Join(f.path, pattern))) {
 				harm(path)
 			}
 		}
 	}
 	return map[faultKind]func(){
-		lostCheckpoint: toEach(func(path string) { check(os.Remove(path)) }),
+		lostCheckpoint: toEach(func(path string) { must.Do(os.Remove(path)) }),
 		damagedCheckpoint: toEach(func(path string) {
-			content := must(os.ReadFile(path))
+			content := must.Get(os.ReadFile(path))
 			clear(content[len(content)/2:])
-			check(os.WriteFile(path, content, 0o600))
+			must.Do(os.WriteFile(path, content, 0o600))
 		}),
-	}
-}
-
-func must[T any](value T, err error) T {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
 	}
 }

@@ -129,10 +129,3 @@ func (n *node) awaitDelivery() {
 	confirmed := n.metric("outbox_ticks_confirmed_total")
 	lab.Poll(n.t, n.name+" to be live", func() bool { return n.metric("outbox_ticks_confirmed_total") > confirmed+ticksAtRisk })
 }
-
-func skipIfShort(t *testing.T) {
-	if testing.Short() {
-		t.Skip("does not depend on the cgroup version")
-	}
-	t.Parallel()
-}

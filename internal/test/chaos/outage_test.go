@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 var outageInterval = flag.Duration("outage-interval", time.Second, "the publisher's interval in BenchmarkOutage")
@@ -48,5 +49,5 @@ func BenchmarkOutage(b *testing.B) {
 }
 
 func (d *daemon) cpuSeconds() float64 {
-	return must(must(procfs.NewProc(d.process.Load().Pid)).Stat()).CPUTime()
+	return must.Get(must.Get(procfs.NewProc(d.process.Load().Pid)).Stat()).CPUTime()
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"testing"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // proxy is one program's way to one broker, over loopback.
@@ -24,7 +26,7 @@ type proxy struct {
 }
 
 func newProxy(t testing.TB, target string) *proxy {
-	p := &proxy{listener: must(net.Listen("tcp", "127.0.0.1:0")), target: target}
+	p := &proxy{listener: must.Get(net.Listen("tcp", "127.0.0.1:0")), target: target}
 	p.up, p.drop = context.WithCancel(context.Background())
 	t.Cleanup(func() {
 		_ = p.listener.Close()

@@ -8,7 +8,7 @@ import (
 )
 
 func TestCountersThatStartAgainGiveNoSpikeAndNoStall(t *testing.T) {
-	skipIfShort(t)
+	lab.AnyKernel(t)
 	for name, restart := range map[string]func(*node, *container){
 		"a reboot": func(n *node, c *container) {
 			n.kill()

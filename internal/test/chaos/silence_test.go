@@ -3,11 +3,13 @@ package chaos
 import (
 	"testing"
 	"time"
+
+	"github.com/usagebus/usagebus/internal/test/lab"
 )
 
 // Until its pings fail, a consumer behind a silent network seems connected and caught up.
 func TestASilentNetworkIsNotTakenForSilentNodes(t *testing.T) {
-	skipIfShort(t)
+	lab.AnyKernel(t)
 	s := embeddedServer(t)
 	n, r := s.newNode("node", 1, interval, 1), s.newReader(sharesConsumer)
 	n.start()

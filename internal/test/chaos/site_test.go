@@ -15,6 +15,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -23,7 +24,7 @@ const serveArgument = "serve-nats"
 
 func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == serveArgument {
-		s := must(server.NewServer(must(server.ProcessConfigFile(os.Args[2]))))
+		s := must.Get(server.NewServer(must.Get(server.ProcessConfigFile(os.Args[2]))))
 		s.ConfigureLogger()
 		s.Start()
 		s.WaitForShutdown()
@@ -60,8 +61,7 @@ func brokerCommand(t testing.TB, address string, data *folder, flags ...string) 
 }
 
 func (s *site) learnSecret(data *folder) {
-	env := lab.Start(s.t, lab.Program(s.t, "usagebus"), "env", "--data-dir", data.path)
-	s.secret = must(url.Parse(env.WaitFor(`NATS_URL=(\S+)\n`)[1])).User
+	s.secret = must.Get(url.Parse(lab.BrokerURL(s.t, lab.Program(s.t, "usagebus"), data.path))).User
 }
 
 func embeddedServer(t testing.TB, flags ...string) *site {
@@ -100,7 +100,7 @@ listen: %q
 jetstream {store_dir: %q, max_file_store: 1TB}
 cluster {name: chaos, listen: %q, advertise: %q, no_advertise: true, routes: [%s]}
 `, i, address, dir, route, deadEnd, strings.Join(urls[i], ", "))})
-		s.addServer(address, must(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
+		s.addServer(address, must.Get(os.Executable()), serveArgument, filepath.Join(dir, "nats.conf"))
 		s.brokers[i].links = links[i]
 	}
 	return s
@@ -132,9 +132,9 @@ func (s *site) client(name, program, health string, flags func(dataDir string) [
 
 // stream waits for the stream of samples, with a current replica on each broker.
 func (s *site) stream() (stream jetstream.Stream) {
-	conn := must(nats.Connect(s.urls(s.addresses), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond)))
+	conn := must.Get(nats.Connect(s.urls(s.addresses), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond)))
 	s.t.Cleanup(conn.Close)
-	js := must(jetstream.New(conn))
+	js := must.Get(jetstream.New(conn))
 	lab.Poll(s.t, "the stream and its replicas", func() bool {
 		ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
 		defer cancel()

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -36,7 +37,7 @@ var logConsumer = consumerKind{
 func (r *reader) awaitLastTick(n *node) {
 	r.t.Helper()
 	subject := (&schema.Message{Type: schema.TypeNode, Stamp: schema.Stamp{Node: n.hostName()}}).Subject()
-	heartbeat := must(schema.Unmarshal(must(r.site.stream().GetLastMsgForSubject(r.t.Context(), subject)).Data))
+	heartbeat := must.Get(schema.Unmarshal(must.Get(r.site.stream().GetLastMsgForSubject(r.t.Context(), subject)).Data))
 	lab.Poll(r.t, "the log to write the last tick of "+n.name, func() bool {
 		text := logText(r.path(), usagelog.Window)
 		// The log is running, so its last line may not be whole yet.
@@ -79,8 +80,8 @@ func (a usageAmounts) equals(b usageAmounts) bool {
 
 func logText(dir string, kind usagelog.Kind) string {
 	var text strings.Builder
-	for _, path := range must(filepath.Glob(filepath.Join(dir, "*."+string(kind)+"*.jsonl"))) {
-		text.Write(must(os.ReadFile(path)))
+	for _, path := range must.Get(filepath.Glob(filepath.Join(dir, "*."+string(kind)+"*.jsonl"))) {
+		text.Write(must.Get(os.ReadFile(path)))
 	}
 	return text.String()
 }

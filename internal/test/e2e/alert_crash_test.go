@@ -8,14 +8,15 @@ import (
 	"testing"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // The stream cannot make this alert again: only the clock set it off, after the last message.
 func TestASilentNodesAlertOutlastsACrash(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, hook := newSite(t), startRecorder(t, nil)
 	rules, out := filepath.Join(s.dataDir, "rules.yaml"), filepath.Join(s.dataDir, "alerts.jsonl")
-	must(t, os.WriteFile(rules, []byte("rules: [{alert: Silent, scope: node, when: silent}]"), 0o600))
+	must.Succeed(t, os.WriteFile(rules, []byte("rules: [{alert: Silent, scope: node, when: silent}]"), 0o600))
 	s.startBroker()
 	first := s.start("usagebus-alerts", "--rules", rules, "--out", out)
 	tail, publisher := s.start("usagebus", "tail"), s.start("usagebus-publisher")
@@ -36,7 +37,7 @@ func TestASilentNodesAlertOutlastsACrash(t *testing.T) {
 	tail.WaitFor(` resolved +Silent`)
 	hook.await(t, "the resolution", 2)
 	file, err := os.ReadFile(out)
-	must(t, err)
+	must.Succeed(t, err)
 	if firings, ends := bytes.Count(file, []byte(`"firing"`)), bytes.Count(file, []byte(`"resolved"`)); firings != 1 || ends != 1 {
 		t.Errorf("want one firing and one resolution:\n%s", file)
 	}

@@ -116,7 +116,7 @@ func (s site) twentyRules() string {
 	for i := range latencyRules - strings.Count(builtin, "- alert:") {
 		fmt.Fprintf(&text, "  - {alert: More%d, scope: container, when: %q}\n", i, moreRules[i])
 	}
-	return filepath.Join(lab.Tree(s.t, lab.Files{"rules.yaml": text.String()}), "rules.yaml")
+	return lab.File(s.t, "rules.yaml", text.String())
 }
 
 // setProbe edits the tick's last container, and reports whether that changes its alert.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -22,7 +23,7 @@ const silenceRules = `rules:
 `
 
 func TestOnlyAStoppedPublisherIsSilent(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, listen := newSite(t), "--listen="+lab.FreeAddress(t)
 	rules, out := filepath.Join(s.dataDir, "rules.yaml"), filepath.Join(s.dataDir, "alerts.jsonl")
 	changes := func(rule string) (found []string) {
@@ -38,7 +39,7 @@ func TestOnlyAStoppedPublisherIsSilent(t *testing.T) {
 		t.Helper()
 		lab.Eventually(t, fmt.Sprint(count, " changes of ", rule), func() bool { return len(changes(rule)) >= count })
 	}
-	must(t, os.WriteFile(rules, []byte(silenceRules), 0o600))
+	must.Succeed(t, os.WriteFile(rules, []byte(silenceRules), 0o600))
 	broker := s.start("usagebus", "broker", listen)
 	s.url()
 	var publishers []*lab.Process
@@ -50,10 +51,10 @@ func TestOnlyAStoppedPublisherIsSilent(t *testing.T) {
 
 	broker.Signal(syscall.SIGKILL)
 	broker.Wait()
-	must(t, os.WriteFile(rules, []byte(silenceRules+"  - {alert: Back, scope: node, when: cpu_cuont > 0}"), 0o600))
+	must.Succeed(t, os.WriteFile(rules, []byte(silenceRules+"  - {alert: Back, scope: node, when: cpu_cuont > 0}"), 0o600))
 	watcher.Signal(syscall.SIGHUP)
 	watcher.WaitFor(`the old ones go on.*rules.yaml:4: Back: .*did you mean cpu_count\?`)
-	must(t, os.WriteFile(rules, []byte(silenceRules+"  - {alert: Back, scope: node, when: cpu_count > 0}"), 0o600))
+	must.Succeed(t, os.WriteFile(rules, []byte(silenceRules+"  - {alert: Back, scope: node, when: cpu_count > 0}"), 0o600))
 	watcher.Signal(syscall.SIGHUP)
 	watcher.WaitFor(`reloaded the rules`)
 	time.Sleep(4500 * time.Millisecond) // the outage must be long enough to fire the rule
@@ -78,7 +79,7 @@ func TestOnlyAStoppedPublisherIsSilent(t *testing.T) {
 }
 
 func TestTheRuleAuthorsCommands(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	run := func(status int, want string, args ...string) string {
 		t.Helper()
 		p := lab.Start(t, lab.Program(t, "usagebus-alerts"), args...)

@@ -49,18 +49,6 @@ func (r *recorder) await(t *testing.T, what string, count int) (bodies [][]byte)
 	return bodies
 }
 
-func fetch(t *testing.T, address string) []byte {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
-	must(t, err)
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil
-	}
-	defer reply.Body.Close()
-	body, _ := io.ReadAll(reply.Body)
-	return body
-}
-
 // startAlertmanager runs the real one, which tells a webhook of each alert at once.
 func startAlertmanager(t *testing.T, webhook string) *url.URL {
 	dir := lab.Tree(t, lab.Files{"config.yml": `
@@ -69,6 +57,9 @@ receivers: [{name: usagebus, webhook_configs: [{url: "` + webhook + `"}]}]`})
 	address := &url.URL{Scheme: "http", Host: lab.FreeAddress(t)}
 	lab.Start(t, lab.Need(t, "prometheus-alertmanager"), "--config.file", filepath.Join(dir, "config.yml"), "--storage.path", dir,
 		"--web.listen-address", address.Host, "--cluster.listen-address=")
-	lab.Eventually(t, "Alertmanager to start", func() bool { return string(fetch(t, address.String()+"/-/ready")) == "OK" })
+	lab.Eventually(t, "Alertmanager to start", func() bool {
+		_, body := lab.Get(address.String() + "/-/ready")
+		return body == "OK"
+	})
 	return address
 }

@@ -15,13 +15,14 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // The first judge tells of three alerts. For its successor Stays still fires, but only after its wait,
 // and Ends does not. Shared is also held by a judge that runs throughout, and Foreign by one that cannot be asked.
 func TestAJudgeTakesOverOnlyWhatNobodyAnswersFor(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	const shared = "- {alert: Shared, scope: node, when: cpu_count > 0}\n"
 	rules := lab.Tree(t, lab.Files{
 		"first":  "rules:\n- {alert: Stays, scope: node, when: cpu_count > 0}\n- {alert: Ends, scope: node, when: cpu_count > 0}\n" + shared,
@@ -42,11 +43,11 @@ func TestAJudgeTakesOverOnlyWhatNobodyAnswersFor(t *testing.T) {
 		first.Stop(syscall.SIGTERM)
 		foreign := &schema.Alert{Alert: "Foreign", State: schema.Firing, Fingerprint: "0123456789abcdef", TimeUS: 1, FiredUS: 1}
 		_, err := s.jetStream(t).Publish(t.Context(), foreign.Subject(), schema.MarshalAlert(foreign))
-		must(t, err)
+		must.Succeed(t, err)
 		instance := "next"
 		if loseFolder {
 			instance = "first"
-			must(t, os.RemoveAll(filepath.Join(s.dataDir, instance)))
+			must.Succeed(t, os.RemoveAll(filepath.Join(s.dataDir, instance)))
 		}
 
 		next := s.start("usagebus-alerts", "--instance", instance, "--rules", rules+"/next", "--webhook", hook.URL)
@@ -64,7 +65,7 @@ func TestAJudgeTakesOverOnlyWhatNobodyAnswersFor(t *testing.T) {
 				Status       string            `json:"status"`
 				CommonLabels map[string]string `json:"commonLabels"`
 			}
-			must(t, json.Unmarshal(body, &told))
+			must.Succeed(t, json.Unmarshal(body, &told))
 			hooks = append(hooks, told.CommonLabels["alertname"]+" "+told.Status)
 		}
 		slices.Sort(hooks)
@@ -91,8 +92,8 @@ func listenForNews(t *testing.T, conn *nats.Conn) func() []string {
 			news = append(news, fmt.Sprint(alert.Alert, " ", alert.State))
 		}
 	})
-	must(t, err)
-	must(t, conn.Flush())
+	must.Succeed(t, err)
+	must.Succeed(t, conn.Flush())
 	return func() []string {
 		mu.Lock()
 		defer mu.Unlock()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 const memoryRule = `rules:
@@ -58,7 +59,7 @@ type postableAlert struct {
 }
 
 func TestARealAlertReachesAlertmanagerOutlastsACrashAndResolves(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	group, id := startContainer(t, "", lab.Limits{}, lab.Work{})
 	theirHook, ourHook := startRecorder(t, nil), startRecorder(t, nil)
 	alertmanager := startAlertmanager(t, theirHook.URL)
@@ -71,13 +72,14 @@ func TestARealAlertReachesAlertmanagerOutlastsACrashAndResolves(t *testing.T) {
 	}
 	posts := startRecorder(t, proxy)
 	active := func() (alerts []struct{ Labels map[string]string }) {
-		must(t, json.Unmarshal(fetch(t, alertmanager.String()+"/api/v2/alerts"), &alerts))
+		_, body := lab.Get(alertmanager.String() + "/api/v2/alerts")
+		must.Succeed(t, json.Unmarshal([]byte(body), &alerts))
 		return alerts
 	}
 
 	s, health, nobody := newSite(t), lab.FreeAddress(t), lab.FreeAddress(t)
 	rules, out := filepath.Join(s.dataDir, "rules.yaml"), filepath.Join(s.dataDir, "alerts.jsonl")
-	must(t, os.WriteFile(rules, fmt.Appendf(nil, memoryRule, id), 0o600))
+	must.Succeed(t, os.WriteFile(rules, fmt.Appendf(nil, memoryRule, id), 0o600))
 	s.startBroker()
 	s.start("usagebus-publisher", quick, "--node=web1")
 	tail := s.start("usagebus", "tail", "--type=alert,node")
@@ -103,8 +105,8 @@ func TestARealAlertReachesAlertmanagerOutlastsACrashAndResolves(t *testing.T) {
 	ourHook.await(t, "our webhook", 1)
 	first.WaitFor(`cannot send alerts.*output=webhook-1`)
 	arguments, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", first.Pid))
-	must(t, err)
-	metrics := string(fetch(t, "http://"+health+"/metrics"))
+	must.Succeed(t, err)
+	_, metrics := lab.Get("http://" + health + "/metrics")
 	if strings.Contains(string(arguments)+first.Stderr()+metrics, "SECRET") || !strings.Contains(metrics, `usagebus_notify_queued{output="webhook-1"} 1`) {
 		t.Errorf("a secret shows, or the queue does not:\n%q\n%s", arguments, metrics)
 	}
@@ -127,7 +129,7 @@ func TestARealAlertReachesAlertmanagerOutlastsACrashAndResolves(t *testing.T) {
 	replay := s.start("usagebus-alerts", append(flags, "--since=1h")...)
 	replay.Wait()
 	file, err := os.ReadFile(out)
-	must(t, err)
+	must.Succeed(t, err)
 	if strings.Count(string(file), "\n") != 2 || string(file) != replay.Stdout() || strings.Count(tail.Stdout(), "MemoryHigh") != 2 {
 		t.Errorf("want one firing and one resolution in the file, the replay and on NATS:\n%s\n%s", file, replay.Stdout())
 	}
@@ -169,18 +171,18 @@ func expectSameHooks(t *testing.T, ours, theirs [][]byte) {
 }
 
 func TestUpPrintsAlertsAndKeepsThem(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	_, id := startContainer(t, "", lab.Limits{}, lab.Work{HoldBytes: 32 << 20})
 	s, hook := newSite(t), startRecorder(t, nil)
 	rules := filepath.Join(s.dataDir, "rules.yaml")
-	must(t, os.WriteFile(rules, fmt.Appendf(nil, memoryRule, id), 0o600))
+	must.Succeed(t, os.WriteFile(rules, fmt.Appendf(nil, memoryRule, id), 0o600))
 	for range 2 {
 		up := s.start("usagebus", "up", quick, "--listen=127.0.0.1:0", "--http=127.0.0.1:0", "--rules", rules, "--webhook", hook.URL)
 		up.WaitFor(`^\S+ firing +MemoryHigh .*` + id + ` on \S+ is large$`)
 		up.Stop(syscall.SIGTERM)
 	}
 	file, err := os.ReadFile(filepath.Join(s.dataDir, "alerts.jsonl"))
-	must(t, err)
+	must.Succeed(t, err)
 	if posts := hook.await(t, "the webhook", 1); len(posts) != 1 || bytes.Count(file, []byte("\n")) != 1 {
 		t.Errorf("a restart repeated the alert:\n%s\n%s", posts, file)
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -20,6 +19,7 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/platform/cli"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -28,7 +28,7 @@ func smallSite(t *testing.T) site {
 	t.Helper()
 	lab.NeedPrivateHost(t)
 	s := newSite(t)
-	must(t, syscall.Mount("tmpfs", s.dataDir, "tmpfs", 0, "size=32m,nr_inodes=500,mode=0700"))
+	must.Succeed(t, syscall.Mount("tmpfs", s.dataDir, "tmpfs", 0, "size=32m,nr_inodes=500,mode=0700"))
 	t.Cleanup(func() { _ = syscall.Unmount(s.dataDir, syscall.MNT_DETACH) })
 	return s
 }
@@ -37,34 +37,20 @@ func smallSite(t *testing.T) site {
 func fillDisk(t *testing.T, s site, inodes bool) (free func()) {
 	t.Helper()
 	dir := filepath.Join(s.dataDir, "filler")
-	must(t, os.Mkdir(dir, 0o700))
+	must.Succeed(t, os.Mkdir(dir, 0o700))
 	if err := os.WriteFile(filepath.Join(dir, "bytes"), make([]byte, 33<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 		t.Fatal("the volume did not fill:", err)
 	}
 	for i := 0; inodes; i++ {
 		inodes = os.WriteFile(filepath.Join(dir, fmt.Sprint(i)), nil, 0o600) == nil
 	}
-	return func() { must(t, os.RemoveAll(dir)) }
-}
-
-// awaitHealthz waits for a status from /healthz, with a body that has the given words.
-func awaitHealthz(t *testing.T, address string, status int, words string) {
-	t.Helper()
-	lab.Eventually(t, fmt.Sprintf("/healthz to give %d and %q", status, words), func() bool {
-		response, err := http.Get("http://" + address + "/healthz")
-		if err != nil {
-			return false
-		}
-		defer response.Body.Close()
-		body, _ := io.ReadAll(response.Body)
-		return response.StatusCode == status && strings.Contains(string(body), words)
-	})
+	return func() { must.Succeed(t, os.RemoveAll(dir)) }
 }
 
 func jetStreamOf(t *testing.T, flags bus.Flags) jetstream.JetStream {
 	t.Helper()
 	js, err := bus.JetStream(connectWith(t, flags))
-	must(t, err)
+	must.Succeed(t, err)
 	return js
 }
 
@@ -94,7 +80,7 @@ func tryStoring(js jetstream.JetStream, payload []byte) uint64 {
 }
 
 func TestBrokerOutlastsAFullDiskWithAllThatItConfirmed(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, health := smallSite(t), lab.FreeAddress(t)
 	s.start("usagebus", "broker", "--listen=127.0.0.1:0", "--health", health)
 	js := jetStreamOf(t, bus.Flags{Server: s.url()})
@@ -118,14 +104,17 @@ func TestBrokerOutlastsAFullDiskWithAllThatItConfirmed(t *testing.T) {
 		free := fillDisk(t, s, false)
 		if long {
 			lab.Eventually(t, "a write to fail", func() bool { return !store() })
-			awaitHealthz(t, health, http.StatusServiceUnavailable, "is full")
+			lab.AwaitHealth(t, health, http.StatusServiceUnavailable, "is full")
 		} else {
-			must(t, js.Conn().Publish("usage.v1.node.test.heartbeat", make([]byte, 64<<10)))
-			lab.Eventually(t, "the broker to notice", func() bool { return !isHealthy(health) })
+			must.Succeed(t, js.Conn().Publish("usage.v1.node.test.heartbeat", make([]byte, 64<<10)))
+			lab.Eventually(t, "the broker to notice", func() bool {
+				status, _ := lab.Get("http://" + health + "/healthz")
+				return status != http.StatusOK
+			})
 		}
 		free()
 		lab.Eventually(t, "a message to be stored again", store)
-		awaitHealthz(t, health, http.StatusOK, "ok")
+		lab.AwaitHealth(t, health, http.StatusOK, "ok")
 	}
 	stream := usageStream(t, js)
 	for seq, want := range confirmed {
@@ -135,13 +124,8 @@ func TestBrokerOutlastsAFullDiskWithAllThatItConfirmed(t *testing.T) {
 	}
 }
 
-func isHealthy(address string) bool {
-	response, err := http.Get("http://" + address + "/healthz")
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-}
-
 func TestBrokerAndUpStartOnAFullDisk(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	for name, args := range map[string][]string{"broker": {"broker"}, "up": {"up", "--http=127.0.0.1:0", quick}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -150,11 +134,11 @@ func TestBrokerAndUpStartOnAFullDisk(t *testing.T) {
 			for _, first := range []bool{true, false} {
 				free, health := fillDisk(t, s, first), lab.FreeAddress(t)
 				program := s.start("usagebus", append(args, "--listen=127.0.0.1:0", "--health", health)...)
-				awaitHealthz(t, health, http.StatusServiceUnavailable, "the disk of "+s.dataDir)
+				lab.AwaitHealth(t, health, http.StatusServiceUnavailable, "the disk of "+s.dataDir)
 				free()
 				js := s.jetStream(t)
 				lab.Eventually(t, "a message to be stored", func() bool { return tryStoring(js, nil) != 0 })
-				awaitHealthz(t, health, http.StatusOK, "ok")
+				lab.AwaitHealth(t, health, http.StatusOK, "ok")
 				if second := s.startBroker(); second.Wait() != 1 || !strings.Contains(second.Stderr(), "already running") {
 					t.Error("a second broker on the folder:", second.Stderr())
 				}
@@ -165,7 +149,7 @@ func TestBrokerAndUpStartOnAFullDisk(t *testing.T) {
 }
 
 func TestThePagesSecretIsKeptOnceThereIsRoom(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s := smallSite(t)
 	free := fillDisk(t, s, false)
 	token := s.start("usagebus", "up", "--listen=127.0.0.1:0", "--http=127.0.0.1:0").WaitFor(`#token=(\w+)\n`)[1]
@@ -177,7 +161,7 @@ func TestThePagesSecretIsKeptOnceThereIsRoom(t *testing.T) {
 }
 
 func TestStreamKeepsToAVolumeSmallerThanItsLimit(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s := smallSite(t)
 	broker := s.startBroker()
 	js, payload := s.jetStream(t), make([]byte, 256<<10)
@@ -208,23 +192,23 @@ func TestStreamKeepsToAVolumeSmallerThanItsLimit(t *testing.T) {
 }
 
 func TestBrokerAndWebAreUnhealthyWithoutTheStream(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, brokerHealth, webHealth := newSite(t), lab.FreeAddress(t), lab.FreeAddress(t)
 	s.start("usagebus", "web", "--http=127.0.0.1:0", "--health", webHealth)
-	awaitHealthz(t, webHealth, http.StatusServiceUnavailable, "not connected")
+	lab.AwaitHealth(t, webHealth, http.StatusServiceUnavailable, "not connected")
 	s.start("usagebus", "broker", "--listen=127.0.0.1:0", "--health", brokerHealth)
-	awaitHealthz(t, webHealth, http.StatusOK, "ok")
+	lab.AwaitHealth(t, webHealth, http.StatusOK, "ok")
 	conn, err := nats.Connect(s.url())
-	must(t, err)
+	must.Succeed(t, err)
 	defer conn.Close()
 	js, err := bus.JetStream(conn)
-	must(t, err)
+	must.Succeed(t, err)
 	for _, name := range []string{schema.StreamAlerts, schema.StreamUsage} {
-		must(t, js.DeleteStream(t.Context(), name))
-		awaitHealthz(t, brokerHealth, http.StatusServiceUnavailable, name+": it does not exist")
-		awaitHealthz(t, webHealth, http.StatusServiceUnavailable, name+": it does not exist")
+		must.Succeed(t, js.DeleteStream(t.Context(), name))
+		lab.AwaitHealth(t, brokerHealth, http.StatusServiceUnavailable, name+": it does not exist")
+		lab.AwaitHealth(t, webHealth, http.StatusServiceUnavailable, name+": it does not exist")
 	}
-	must(t, bus.Streams{}.Ensure(t.Context(), conn))
-	awaitHealthz(t, brokerHealth, http.StatusOK, "ok")
-	awaitHealthz(t, webHealth, http.StatusOK, "ok")
+	must.Succeed(t, bus.Streams{}.Ensure(t.Context(), conn))
+	lab.AwaitHealth(t, brokerHealth, http.StatusOK, "ok")
+	lab.AwaitHealth(t, webHealth, http.StatusOK, "ok")
 }

@@ -14,11 +14,12 @@ import (
 
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
 func TestClusterLosesNothingWithItsLeader(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	d := deployment{site: newSite(t)}
 	d.cert, d.key = selfSigned(t)
 	var clients, routes []string
@@ -39,10 +40,10 @@ func TestClusterLosesNothingWithItsLeader(t *testing.T) {
 	}
 	d.startAs("node1", "usagebus-publisher", quick, "--node=node1")
 	twins := []*lab.Process{d.startAs("processor", "usagebus-shares", quick), d.startAs("processor", "usagebus-shares", quick, "--instance=twin")}
-	rules := secretFile(t, []byte(alwaysFiring))
+	rules := lab.File(t, "rules.yaml", alwaysFiring)
 	alerters := []*lab.Process{d.startAs("processor", "usagebus-alerts", "--rules", rules), d.startAs("processor", "usagebus-alerts", "--rules", rules, "--instance=alerts-twin")}
 	js, err := jetstream.New(d.connectAs(t, "reader"), jetstream.WithDefaultTimeout(time.Second))
-	must(t, err)
+	must.Succeed(t, err)
 	var stream jetstream.Stream
 	awaitMessages := func(count uint64) *jetstream.StreamInfo {
 		lab.Eventually(t, fmt.Sprint(count, " messages"), func() bool {
@@ -68,8 +69,8 @@ func TestClusterLosesNothingWithItsLeader(t *testing.T) {
 	for place, next := uint64(1), uint64(1); sample.TimeUs < recovered.UnixMicro(); place++ {
 		awaitMessages(place)
 		m, err := stream.GetMsg(t.Context(), place)
-		must(t, err)
-		must(t, msgpack.Unmarshal(m.Data, &sample))
+		must.Succeed(t, err)
+		must.Succeed(t, msgpack.Unmarshal(m.Data, &sample))
 		if sample.Seq > next {
 			t.Fatalf("messages %d to %d are lost", next, sample.Seq-1)
 		}
@@ -86,7 +87,7 @@ func TestClusterLosesNothingWithItsLeader(t *testing.T) {
 }
 
 func TestASecondCopyOfAnInstanceIsRefused(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s := newSite(t)
 	for _, program := range []string{"usagebus-publisher", "usagebus-shares"} {
 		s.start(program).WaitFor("waiting for the broker")
@@ -98,7 +99,7 @@ func TestASecondCopyOfAnInstanceIsRefused(t *testing.T) {
 }
 
 func TestPublisherStartsInAFullOrReadOnlyFolder(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	lab.NeedPrivateHost(t)
 	home := newSite(t)
 	home.startBroker()
@@ -107,12 +108,12 @@ func TestPublisherStartsInAFullOrReadOnlyFolder(t *testing.T) {
 		options string
 	}{"readonly": {syscall.MS_RDONLY, ""}, "full": {0, "nr_inodes=1"}} {
 		s := newSite(t)
-		must(t, syscall.Mount("tmpfs", s.dataDir, "tmpfs", mount.flags, mount.options))
+		must.Succeed(t, syscall.Mount("tmpfs", s.dataDir, "tmpfs", mount.flags, mount.options))
 		t.Cleanup(func() { _ = syscall.Unmount(s.dataDir, syscall.MNT_DETACH) })
 		heartbeats, err := connectWith(t, bus.Flags{Server: home.url()}).SubscribeSync("usage.v1.node." + node + ".heartbeat")
-		must(t, err)
+		must.Succeed(t, err)
 		s.start("usagebus-publisher", quick, "--node", node, "--server", home.url()).WaitFor("cannot write to the data folder")
 		_, err = heartbeats.NextMsg(lab.Patience)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -36,7 +37,7 @@ func startHubAndLeaf(t *testing.T, leafHasJetStream bool) *hubAndLeaf {
 	}
 	h.leafURL = serveConfig(t, leafConfig)
 	// A consumer on the hub itself needs no flag.
-	must(t, bus.Streams{}.Ensure(t.Context(), connectWith(t, bus.Flags{Server: h.hubURL})))
+	must.Succeed(t, bus.Streams{}.Ensure(t.Context(), connectWith(t, bus.Flags{Server: h.hubURL})))
 	usageStream(t, jetStreamOf(t, bus.Flags{Server: h.leafURL, JSDomain: "hub"}))
 	return h
 }
@@ -46,16 +47,16 @@ func (h *hubAndLeaf) awaitTicks() {
 	t, now := h.t, time.Now().UnixMicro()
 	t.Helper()
 	ordered, err := usageStream(t, jetStreamOf(t, bus.Flags{Server: h.hubURL})).OrderedConsumer(t.Context(), jetstream.OrderedConsumerConfig{})
-	must(t, err)
+	must.Succeed(t, err)
 	messages, err := ordered.Messages()
-	must(t, err)
+	must.Succeed(t, err)
 	defer messages.Stop()
 	last := map[string]int64{} // by run
 	for ticks := 0; ticks < 3; {
 		raw, err := messages.Next(jetstream.NextMaxWait(lab.Patience))
-		must(t, err)
+		must.Succeed(t, err)
 		m, err := schema.Unmarshal(raw.Data())
-		must(t, err)
+		must.Succeed(t, err)
 		if m.Seq > last[m.Run]+1 {
 			t.Fatalf("the hub never got messages %d to %d", last[m.Run]+1, m.Seq-1)
 		}
@@ -67,7 +68,7 @@ func (h *hubAndLeaf) awaitTicks() {
 }
 
 func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	const named = "--js-domain=hub"
 	for name, c := range map[string]struct {
 		jetStream, secondStream, startsCutOff, restarts bool
@@ -85,7 +86,7 @@ func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
 			t.Parallel()
 			h, health := startHubAndLeaf(t, c.jetStream), lab.FreeAddress(t)
 			if c.secondStream {
-				must(t, bus.Streams{}.Ensure(t.Context(), connectWith(t, bus.Flags{Server: h.leafURL, JSDomain: "leaf"})))
+				must.Succeed(t, bus.Streams{}.Ensure(t.Context(), connectWith(t, bus.Flags{Server: h.leafURL, JSDomain: "leaf"})))
 			}
 			if c.startsCutOff {
 				h.hub.Shutdown()
@@ -101,7 +102,7 @@ func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
 				publisher.Stop(syscall.SIGTERM)
 				s.start("usagebus-publisher", args...).WaitFor("has not confirmed")
 			}
-			awaitHealthz(t, health, http.StatusServiceUnavailable, "")
+			lab.AwaitHealth(t, health, http.StatusServiceUnavailable, "")
 			time.Sleep(time.Second) // for more ticks
 			h.hub = startServer(t, h.hubConfig)
 			h.awaitTicks()
@@ -115,14 +116,14 @@ func TestTicksOnALeafNodeWaitForTheHub(t *testing.T) {
 func expectNoStream(t *testing.T, url string) {
 	t.Helper()
 	account, err := jetStreamOf(t, bus.Flags{Server: url}).AccountInfo(t.Context())
-	must(t, err)
+	must.Succeed(t, err)
 	if account.Streams != 0 {
 		t.Errorf("%d streams were made", account.Streams)
 	}
 }
 
 func TestConsumersOnALeafNodeUseTheHubsStreams(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	h, s := startHubAndLeaf(t, true), newSite(t)
 	leaf := "--server=" + h.leafURL
 	newSite(t).start("usagebus-shares", leaf).WaitFor("--js-domain")
@@ -133,7 +134,7 @@ func TestConsumersOnALeafNodeUseTheHubsStreams(t *testing.T) {
 }
 
 func TestViewersMakeNoStream(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, url := newSite(t), serveConfig(t, fmt.Sprintf("jetstream {store_dir: %q}", t.TempDir()))
 	top := s.start("usagebus", "top", "--wait=1m", "--view=nodes", "--server", url)
 	top.WaitFor("does not exist yet")
@@ -148,14 +149,14 @@ func TestViewersMakeNoStream(t *testing.T) {
 }
 
 func TestASmallServerNamesTheFlagThatMendsIt(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	for _, version := range []string{"embedded", "debian"} {
 		s, url := newSite(t), lab.FreeAddress(t)
 		config := fmt.Sprintf("listen: %q\njetstream {store_dir: %q, max_file_store: 362MB}", url, t.TempDir())
 		if version == "embedded" {
 			startServer(t, config)
 		} else {
-			lab.StartCommand(t, exec.Command(lab.Need(t, "nats-server"), "-c", secretFile(t, []byte(config)))).WaitFor("Server is ready")
+			lab.StartCommand(t, exec.Command(lab.Need(t, "nats-server"), "-c", lab.File(t, "nats.conf", config))).WaitFor("Server is ready")
 		}
 		// With a subscriber there, a tick that no stream takes meets silence instead of a refusal.
 		s.start("usagebus", "tail", "--server", url)
@@ -173,7 +174,7 @@ func TestASmallServerNamesTheFlagThatMendsIt(t *testing.T) {
 }
 
 func TestTailSaysEachThingThatItMayNotRead(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	url := serveConfig(t, `authorization {users: [{user: u, password: p, permissions: {subscribe: "other"}}]}`)
 	tail := newSite(t).start("usagebus", "tail", "--server", "u:p@"+url)
 	for _, kind := range []string{"alert", "node", "share"} {
@@ -190,7 +191,7 @@ func TestShippedServerSyncsWithinFiveSeconds(t *testing.T) {
 		t.Setenv(name, "'"+value+"'")
 	}
 	options, err := server.ProcessConfigFile(deployedNATS + "server.conf")
-	must(t, err)
+	must.Succeed(t, err)
 	if options.SyncInterval == 0 || options.SyncInterval >= 5*time.Second || options.StoreDir != store {
 		t.Errorf("it syncs every %v, in %s", options.SyncInterval, options.StoreDir)
 	}

@@ -3,22 +3,19 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"os"
 	"os/exec"
 	"path"
 	"path/filepath"
-	"regexp"
 	"runtime"
 	"slices"
-	"strconv"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -38,17 +35,17 @@ rules:
 // addHostileUser gives the user an account and a home. Only the private host sees the mount.
 func addHostileUser(t *testing.T) {
 	accounts, err := os.ReadFile("/etc/passwd")
-	must(t, err)
+	must.Succeed(t, err)
 	accounts = fmt.Appendf(accounts, "ann:x:%d:%[1]d::%s:/bin/sh\n", hostileUID, hostileHome)
 	passwd := filepath.Join(t.TempDir(), "passwd")
-	must(t, os.WriteFile(passwd, accounts, 0o644))
-	must(t, syscall.Mount(passwd, "/etc/passwd", "", syscall.MS_BIND, ""))
-	must(t, os.Mkdir(hostileHome, 0o755))
-	must(t, os.Chown(hostileHome, hostileUID, hostileUID))
+	must.Succeed(t, os.WriteFile(passwd, accounts, 0o644))
+	must.Succeed(t, syscall.Mount(passwd, "/etc/passwd", "", syscall.MS_BIND, ""))
+	must.Succeed(t, os.Mkdir(hostileHome, 0o755))
+	must.Succeed(t, os.Chown(hostileHome, hostileUID, hostileUID))
 	t.Cleanup(func() {
-		must(t, syscall.Unmount("/etc/passwd", syscall.MNT_DETACH))
-		must(t, os.RemoveAll(hostileHome))
-		must(t, os.RemoveAll(hostileFolder))
+		must.Succeed(t, syscall.Unmount("/etc/passwd", syscall.MNT_DETACH))
+		must.Succeed(t, os.RemoveAll(hostileHome))
+		must.Succeed(t, os.RemoveAll(hostileFolder))
 	})
 }
 
@@ -57,7 +54,7 @@ func delegate(t *testing.T, group *lab.Cgroup) (folders []string) {
 	for _, hierarchy := range []string{"", "/cpuacct", "/memory", "/unified"} {
 		folder := lab.Mountpoint + hierarchy + group.Path
 		if os.Chown(folder, hostileUID, hostileUID) == nil {
-			must(t, os.Chown(folder+"/cgroup.procs", hostileUID, hostileUID))
+			must.Succeed(t, os.Chown(folder+"/cgroup.procs", hostileUID, hostileUID))
 			folders = append(folders, folder)
 		}
 	}
@@ -71,12 +68,12 @@ func delegate(t *testing.T, group *lab.Cgroup) (folders []string) {
 // startHostileUser runs the script in a cgroup, and returns a function that ends all its processes.
 func startHostileUser(t *testing.T, group *lab.Cgroup, role string, folders ...string) (stop func()) {
 	script, err := os.ReadFile("testdata/hostile-user")
-	must(t, err)
+	must.Succeed(t, err)
 	cmd := exec.Command(lab.Need(t, "bash"), append([]string{"-c", string(script), "hostile-user", role, hostileFolder}, folders...)...)
 	cmd.Dir, cmd.Env = "/", []string{"HOME=" + hostileHome, "PATH=/usr/bin:/bin"}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: &syscall.Credential{Uid: hostileUID, Gid: hostileUID}}
 	gate, err := cmd.StdinPipe()
-	must(t, err)
+	must.Succeed(t, err)
 	p := lab.StartCommand(t, cmd)
 	stop = func() {
 		if !p.Exited() {
@@ -92,24 +89,6 @@ func startHostileUser(t *testing.T, group *lab.Cgroup, role string, folders ...s
 	return stop
 }
 
-// publisherCount returns one of the publisher's counters, or -1 if it does not answer yet.
-func publisherCount(t *testing.T, address, name string) int {
-	response, err := http.Get("http://" + address + "/metrics")
-	if err != nil {
-		return -1
-	}
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	must(t, err)
-	found := regexp.MustCompile(`(?m)^usagebus_publisher_` + name + `_total\S* (\d+)$`).FindSubmatch(text)
-	if found == nil {
-		return -1
-	}
-	count, err := strconv.Atoi(string(found[1]))
-	must(t, err)
-	return count
-}
-
 // hostileBill is a tenant's row of a report. At the price that is given, its cost is in core-seconds.
 type hostileBill struct {
 	Tenant           string
@@ -118,7 +97,7 @@ type hostileBill struct {
 }
 
 func hostileBills(s site, basis string) map[string]hostileBill {
-	tenants := filepath.Join(lab.Tree(s.t, lab.Files{"tenants.yaml": hostileTenants}), "tenants.yaml")
+	tenants := lab.File(s.t, "tenants.yaml", hostileTenants)
 	report := lab.Output(s.t, lab.Program(s.t, "usagebus"), "report", "--data-dir", s.dataDir,
 		"--tenants", tenants, "--basis", basis, "--cpu-price=3600", "--format=json")
 	var rows []hostileBill
@@ -147,10 +126,7 @@ func TestAUsersWorstMissesNoTickAndChangesNoBill(t *testing.T) {
 	s, health, dockerRoot, began := newSite(t), lab.FreeAddress(t), t.TempDir(), time.Now()
 	up := s.start("usagebus", "up", "--listen=127.0.0.1:0", "--http=127.0.0.1:0", "--health", health,
 		"--interval=2s", "--announce-dir", hostileFolder, "--docker-root", dockerRoot)
-	awaitTick := func() {
-		before := max(0, publisherCount(t, health, "ticks"))
-		lab.Eventually(t, "the publisher's next tick", func() bool { return publisherCount(t, health, "ticks") > before })
-	}
+	awaitTick := func() { lab.AwaitTicks(t, health, 0) }
 	awaitTick()
 
 	nginx := lab.NewCgroup(t, "/system.slice/nginx.service", lab.Limits{})
@@ -174,8 +150,13 @@ func TestAUsersWorstMissesNoTickAndChangesNoBill(t *testing.T) {
 	stopJob()
 	stopSlice()
 	awaitTick()
-	if missed := publisherCount(t, health, "ticks_missed"); missed != 0 {
-		t.Errorf("%d ticks were missed", missed)
+	var missed float64
+	lab.Poll(t, "the publisher to answer", func() bool {
+		missed = lab.Metric(health, "publisher_ticks_missed_total")
+		return missed >= 0
+	})
+	if missed != 0 {
+		t.Errorf("%v ticks were missed", missed)
 	}
 	up.Stop(syscall.SIGTERM)
 

@@ -6,9 +6,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"net"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -17,30 +15,24 @@ import (
 
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 const deployedNATS = "../../../deploy/nats/"
-
-func secretFile(t *testing.T, content []byte) string {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "file")
-	must(t, os.WriteFile(path, content, 0o600))
-	return path
-}
 
 // selfSigned returns the files of a certificate for 127.0.0.1 that is its own authority.
 func selfSigned(t *testing.T) (cert, key string) {
 	t.Helper()
 	public, private, err := ed25519.GenerateKey(nil)
-	must(t, err)
+	must.Succeed(t, err)
 	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), IPAddresses: []net.IP{net.IPv4(127, 0, 0, 1)}, IsCA: true, BasicConstraintsValid: true}
 	template.Subject.CommonName = "test"
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, public, private)
-	must(t, err)
+	must.Succeed(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	must(t, err)
-	return secretFile(t, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER})),
-		secretFile(t, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}))
+	must.Succeed(t, err)
+	return lab.File(t, "cert.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}))),
+		lab.File(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})))
 }
 
 // serveConfig runs the server that we embed, with a configuration, and returns its address.
@@ -51,11 +43,11 @@ func serveConfig(t *testing.T, config string) string {
 
 func startServer(t *testing.T, config string) *server.Server {
 	t.Helper()
-	options, err := server.ProcessConfigFile(secretFile(t, []byte(config)))
-	must(t, err)
+	options, err := server.ProcessConfigFile(lab.File(t, "nats.conf", config))
+	must.Succeed(t, err)
 	options.NoSigs = true
 	s, err := server.NewServer(options)
-	must(t, err)
+	must.Succeed(t, err)
 	s.Start()
 	t.Cleanup(s.Shutdown)
 	lab.Eventually(t, "the server", func() bool { return s.ReadyForConnections(time.Second) })
@@ -90,7 +82,7 @@ func (d deployment) connectAs(t *testing.T, user string) *nats.Conn {
 func connectWith(t *testing.T, flags bus.Flags) *nats.Conn {
 	t.Helper()
 	conn, err := flags.Connect(t.Context(), "test")
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(conn.Close)
 	lab.Eventually(t, "a connection", conn.IsConnected)
 	return conn

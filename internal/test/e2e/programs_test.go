@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -25,7 +26,7 @@ func (s site) startClients(flags ...string) (publisher, shares, tail *lab.Proces
 }
 
 func TestProgramsWaitForTheirBrokerAndStopCleanly(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	debian := func(flags ...string) func(site, string) *lab.Process {
 		return func(s site, address string) *lab.Process {
 			host, port, _ := net.SplitHostPort(address)
@@ -71,7 +72,7 @@ func TestProgramsWaitForTheirBrokerAndStopCleanly(t *testing.T) {
 }
 
 func TestProgramsStopCleanlyWithoutABroker(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	publisher, shares, tail := newSite(t).startClients()
 	for _, client := range []*lab.Process{publisher, shares, tail} {
 		client.WaitFor(waiting)
@@ -80,7 +81,7 @@ func TestProgramsStopCleanlyWithoutABroker(t *testing.T) {
 }
 
 func TestUpPrintsATableAndKeepsTheSharesFile(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	for _, signal := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT} {
 		t.Run(signal.String(), func(t *testing.T) {
 			t.Parallel()
@@ -104,11 +105,11 @@ func TestProgramsNeedNoRoot(t *testing.T) {
 	const nobody = 65534
 	// The user may be unable to reach the checkout, or the test's own folders.
 	home, err := os.MkdirTemp("/run", "nobody") //nolint:usetesting // See above.
-	must(t, err)
-	must(t, os.Chown(home, nobody, nobody))
+	must.Succeed(t, err)
+	must.Succeed(t, os.Chown(home, nobody, nobody))
 	start := func(program string, args ...string) *lab.Process {
 		path := filepath.Join(home, program)
-		must(t, exec.CommandContext(t.Context(), "install", lab.Program(t, program), path).Run())
+		must.Succeed(t, exec.CommandContext(t.Context(), "install", lab.Program(t, program), path).Run())
 		cmd := exec.Command(path, args...)
 		cmd.Dir, cmd.Env = home, []string{"XDG_STATE_HOME=" + home + "/state"}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
@@ -125,7 +126,7 @@ func TestProgramsNeedNoRoot(t *testing.T) {
 }
 
 func TestThePythonSubscriberReadsSamples(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	// Debian's python3-msgpack is for this interpreter, whichever is first on the path.
 	python := lab.Need(t, "/usr/bin/python3")
 	if exec.CommandContext(t.Context(), python, "-c", "import msgpack").Run() != nil {
@@ -143,7 +144,7 @@ func TestThePythonSubscriberReadsSamples(t *testing.T) {
 	sample := lab.StartCommand(t, cmd).WaitFor(`"node": "web\.1", "name": "` + id + `", "cpu_usage_us": (\d+), "mem_working_set_bytes": (\d+)`)
 	for i, field := range []schema.Field{schema.CPUUsageUS, schema.MemWorkingSetBytes} {
 		got, err := strconv.ParseFloat(sample[i+1], 64)
-		must(t, err)
+		must.Succeed(t, err)
 		expectNear(t, field.String(), got, group.Stat().OrZero(field))
 	}
 }

@@ -73,7 +73,7 @@ func TestRunReportsAnOOMKill(t *testing.T) {
 }
 
 func TestRunPassesOnSignals(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	p := startRun(t, "sh", "-c", `trap 'echo got it' USR1; trap 'exit 7' TERM; echo ready; while :; do sleep 0.05; done`)
 	p.WaitFor("ready")
 	p.Signal(syscall.SIGUSR1)
@@ -104,7 +104,7 @@ func TestRunStaysUnderTheCallersLimits(t *testing.T) {
 }
 
 func TestRunRefusesAUsersTenant(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	p := startRunAsNobody(t, "--tenant=root", "true")
 	p.WaitFor("only root may name a tenant")
 	if status := p.Wait(); status != 125 {

@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -110,7 +111,7 @@ func expectSighting(t *testing.T, tail *lab.Process, want sighting) {
 }
 
 func TestRealDockerContainersAreNamed(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	docker := startDocker(t)
 	tail := newSite(t).startTailed(quick, "--label=team")
 	id := docker.sleep("--name=web", "--label=com.docker.compose.project=shop", "--label=team=red", "--env=KEY=hush")
@@ -123,7 +124,7 @@ func TestRealDockerContainersAreNamed(t *testing.T) {
 }
 
 func TestRealPodmanContainersAreNamed(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	lab.Blank(t, "/var/lib/containers")
 	podman := engine{t, []string{
 		lab.Need(t, "podman"), "--cgroup-manager=cgroupfs", "--storage-driver=vfs", "--events-backend=file", "--runtime=runc",
@@ -137,7 +138,7 @@ func TestRealPodmanContainersAreNamed(t *testing.T) {
 }
 
 func TestOddNamesBreakNoOutput(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	var tenants []string
 	for _, name := range []string{"a#b", "a.b.>", "a b *", "a\nb\r", "\x1b[2J\u009b\a", "\xff\xfe", `=1+1,"x"`} {
 		lab.NewCgroup(t, "/usagebus/"+schema.Token(name)+"/"+schema.Token(name), lab.Limits{}).Start(lab.Work{})
@@ -180,7 +181,7 @@ func TestOddNamesBreakNoOutput(t *testing.T) {
 		}
 	}
 	records, err := csv.NewReader(strings.NewReader(wholeLines(outputs["csv"]))).ReadAll()
-	must(t, err)
+	must.Succeed(t, err)
 	for _, record := range records {
 		if slices.ContainsFunc(record, func(cell string) bool { return strings.HasPrefix(cell, "=") }) {
 			t.Errorf("a spreadsheet would run %q", record)

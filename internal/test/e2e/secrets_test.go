@@ -16,10 +16,11 @@ import (
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 func TestDeletedSecretsAreRefusedThoughTheShellStillHasThem(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, page := newSite(t), lab.FreeAddress(t)
 	args := []string{"up", "--data-dir", s.dataDir, "--listen", lab.FreeAddress(t), "--http", page}
 	up := lab.Start(t, lab.Program(t, "usagebus"), args...)
@@ -27,19 +28,19 @@ func TestDeletedSecretsAreRefusedThoughTheShellStillHasThem(t *testing.T) {
 	oldRole := s.start("usagebus", "env", "--role=reader").WaitFor(`=(nats://\S+)\n`)[1]
 	exports := lab.Output(t, lab.Program(t, "usagebus"), "env", "--data-dir", s.dataDir)
 	up.Stop(syscall.SIGTERM)
-	must(t, os.Remove(filepath.Join(s.dataDir, "web/secret")))
-	must(t, os.Remove(filepath.Join(s.dataDir, "broker/secret")))
+	must.Succeed(t, os.Remove(filepath.Join(s.dataDir, "web/secret")))
+	must.Succeed(t, os.Remove(filepath.Join(s.dataDir, "broker/secret")))
 
 	for range 2 {
 		up = lab.Start(t, "sh", append([]string{"-c", exports + "\nexec \"$@\"", "sh", lab.Program(t, "usagebus")}, args...)...)
 		newToken := up.WaitFor(`#token=(\w+)\n`)[1]
 		for token, want := range map[string]int{oldToken: http.StatusUnauthorized, newToken: http.StatusOK} {
 			request, err := http.NewRequest(http.MethodGet, "http://"+page+"/api/nodes", nil)
-			must(t, err)
+			must.Succeed(t, err)
 			request.Header.Set("Authorization", "Bearer "+token)
 			response, err := http.DefaultClient.Do(request)
-			must(t, err)
-			must(t, response.Body.Close())
+			must.Succeed(t, err)
+			must.Succeed(t, response.Body.Close())
 			if response.StatusCode != want || newToken == oldToken {
 				t.Errorf("the page answers %d, want %d", response.StatusCode, want)
 			}
@@ -55,7 +56,7 @@ func TestDeletedSecretsAreRefusedThoughTheShellStillHasThem(t *testing.T) {
 }
 
 func TestEmbeddedRolesRunAFleet(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	hub, remote := newSite(t), newSite(t)
 	cert, key := selfSigned(t)
 	broker := hub.start("usagebus", "broker", "--listen=127.0.0.1:0", "--listen-tlscert", cert, "--listen-tlskey", key)
@@ -73,7 +74,7 @@ func TestEmbeddedRolesRunAFleet(t *testing.T) {
 		as("node", "usagebus-publisher", quick, "--node=a.example", "--instance=other", "--health", nodeHealth[0]),
 		as("node --node=b.example", "usagebus-publisher", quick, "--node=b.example", "--health", nodeHealth[1]),
 		as("processor", "usagebus-shares", quick),
-		as("processor", "usagebus-alerts", "--rules", secretFile(t, []byte(alwaysFiring))),
+		as("processor", "usagebus-alerts", "--rules", lab.File(t, "rules.yaml", alwaysFiring)),
 		as("reader", "usagebus-log", "--window=1s"),
 	}
 	tail := as("reader", "usagebus", "tail", "--json")
@@ -82,7 +83,7 @@ func TestEmbeddedRolesRunAFleet(t *testing.T) {
 	}
 	lab.Eventually(t, "a record in the log", func() bool { return usagelog.HasRecords(filepath.Join(remote.dataDir, usagelog.DefaultDir)) })
 	for _, address := range nodeHealth {
-		awaitHealthz(t, address, http.StatusOK, "ok")
+		lab.AwaitHealth(t, address, http.StatusOK, "ok")
 	}
 	for _, p := range programs {
 		if strings.Contains(p.Stderr(), "Violation") {
@@ -95,15 +96,15 @@ func renew(t *testing.T, files map[string]string) {
 	t.Helper()
 	for path, from := range files {
 		content, err := os.ReadFile(from)
-		must(t, err)
-		must(t, os.WriteFile(path, content, 0o600))
+		must.Succeed(t, err)
+		must.Succeed(t, os.WriteFile(path, content, 0o600))
 	}
 }
 
 func TestServersTakeUpARenewedCertificate(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	cert, key := selfSigned(t)
-	oldCert := secretFile(t, nil)
+	oldCert := lab.File(t, "cert.pem", "")
 	renew(t, map[string]string{oldCert: cert})
 	s, page := newSite(t), lab.FreeAddress(t)
 	s.start("usagebus", "up", "--listen=127.0.0.1:0", "--listen-tlscert", cert, "--listen-tlskey", key,
@@ -112,15 +113,15 @@ func TestServersTakeUpARenewedCertificate(t *testing.T) {
 	expectServed := func(authority string) {
 		t.Helper()
 		conn, err := nats.Connect(remote, nats.RootCAs(authority), nats.Timeout(lab.Patience))
-		must(t, err)
+		must.Succeed(t, err)
 		conn.Close()
 		content, err := os.ReadFile(authority)
-		must(t, err)
+		must.Succeed(t, err)
 		roots := x509.NewCertPool()
 		roots.AppendCertsFromPEM(content)
 		browser, err := tls.Dial("tcp", page, &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12})
-		must(t, err)
-		must(t, browser.Close())
+		must.Succeed(t, err)
+		must.Succeed(t, browser.Close())
 	}
 	expectServed(oldCert)
 	newCert, newKey := selfSigned(t)
@@ -131,17 +132,17 @@ func TestServersTakeUpARenewedCertificate(t *testing.T) {
 }
 
 func TestClientsTakeUpARenewedCertificateAndAuthority(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	address, health := lab.FreeAddress(t), lab.FreeAddress(t)
 	const config = "listen: %q\ntls {cert_file: %[2]q, key_file: %[3]q, ca_file: %[2]q, verify: true}"
 	cert, key := selfSigned(t)
 	server := startServer(t, fmt.Sprintf(config, address, cert, key))
 	publisher := newSite(t).start("usagebus-publisher", quick, "--server", address, "--tlsca", cert, "--tlscert", cert, "--tlskey", key, "--health", health)
-	awaitHealthz(t, health, http.StatusOK, "ok")
+	lab.AwaitHealth(t, health, http.StatusOK, "ok")
 	server.Shutdown()
 	newCert, newKey := selfSigned(t)
 	startServer(t, fmt.Sprintf(config, address, newCert, newKey))
 	publisher.WaitFor("x509: certificate signed by unknown authority")
 	renew(t, map[string]string{cert: newCert, key: newKey})
-	awaitHealthz(t, health, http.StatusOK, "ok")
+	lab.AwaitHealth(t, health, http.StatusOK, "ok")
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -29,7 +30,7 @@ const alwaysFiring = "rules: [{alert: Up, scope: node, when: cpu_count > 0}]"
 
 func newNkey(t *testing.T, kind nkeys.PrefixByte) (pair nkeys.KeyPair, public string, seed []byte) {
 	pair, err := nkeys.CreatePair(kind)
-	must(t, err)
+	must.Succeed(t, err)
 	public, _ = pair.PublicKey()
 	seed, _ = pair.Seed()
 	return pair, public, seed
@@ -42,13 +43,13 @@ func operatorMode(t *testing.T) (config, creds string) {
 	_, userID, seed := newNkey(t, nkeys.PrefixByteUser)
 	sign := func(claims jwt.Claims, by nkeys.KeyPair) string {
 		token, err := claims.Encode(by)
-		must(t, err)
+		must.Succeed(t, err)
 		return token
 	}
 	content, err := jwt.FormatUserConfig(sign(jwt.NewUserClaims(userID), account), seed)
-	must(t, err)
+	must.Succeed(t, err)
 	return fmt.Sprintf("operator: %q\nresolver: MEMORY\nresolver_preload {%s: %q}",
-		sign(jwt.NewOperatorClaims(operatorID), operator), accountID, sign(jwt.NewAccountClaims(accountID), operator)), secretFile(t, content)
+		sign(jwt.NewOperatorClaims(operatorID), operator), accountID, sign(jwt.NewAccountClaims(accountID), operator)), lab.File(t, "creds", string(content))
 }
 
 func expectNoSecret(t *testing.T, p *lab.Process) {
@@ -60,10 +61,10 @@ func expectNoSecret(t *testing.T, p *lab.Process) {
 }
 
 func TestEachKindOfCredentialAdmitsAndStaysHidden(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	cert, key := selfSigned(t)
 	_, nkey, seed := newNkey(t, nkeys.PrefixByteUser)
-	seedFile := secretFile(t, seed)
+	seedFile := lab.File(t, "seed", string(seed))
 	operator, creds := operatorMode(t)
 	tls := fmt.Sprintf("tls {cert_file: %q, key_file: %q", cert, key)
 	for name, c := range map[string]struct{ config, flags, env string }{
@@ -96,7 +97,7 @@ func TestEachKindOfCredentialAdmitsAndStaysHidden(t *testing.T) {
 }
 
 func TestMistakesShowNoSecret(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	for _, args := range []string{
 		"--password -hunter2", "--pasword=hunter2", "--pasword hunter2", "nats://hunter2@127.0.0.1", "--token hunter2 --help", "--interval --token=hunter2",
 		"--server nats://hunter2@127.0.0.1:x", "--server 127.0.0.1:1 --nkey hunter2", "--server 127.0.0.1:1 --password hunter2",
@@ -110,7 +111,7 @@ func TestMistakesShowNoSecret(t *testing.T) {
 }
 
 func TestEachRoleDoesItsJobAndNothingElse(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	d := deployment{site: newSite(t), servers: lab.FreeAddress(t)}
 	d.cert, d.key = selfSigned(t)
 	d.serve(t, "server.conf", d.servers)
@@ -120,18 +121,18 @@ func TestEachRoleDoesItsJobAndNothingElse(t *testing.T) {
 		}
 	}
 	shares, err := d.connectAs(t, "reader").SubscribeSync("usage.v1.share.>")
-	must(t, err)
+	must.Succeed(t, err)
 	processor := d.startAs("processor", "usagebus-shares", quick)
-	alerts := d.startAs("processor", "usagebus-alerts", "--rules", secretFile(t, []byte(alwaysFiring)))
+	alerts := d.startAs("processor", "usagebus-alerts", "--rules", lab.File(t, "rules.yaml", alwaysFiring))
 	node := d.startAs("node1", "usagebus-publisher", quick, "--node=node1")
 	tail := d.startAs("reader", "usagebus", "tail", "--json")
 	log := d.startAs("reader", "usagebus-log", "--window=1s")
 	tail.WaitFor(`"node":"node1"`)
 	lab.Eventually(t, "a record in the log", func() bool { return usagelog.HasRecords(filepath.Join(d.dataDir, usagelog.DefaultDir)) })
 	_, err = shares.NextMsg(lab.Patience)
-	must(t, err)
+	must.Succeed(t, err)
 	js, err := jetstream.New(d.connectAs(t, "reader"))
-	must(t, err)
+	must.Succeed(t, err)
 	lab.Eventually(t, "an alert in its stream", func() bool {
 		stream, err := js.Stream(t.Context(), schema.StreamAlerts)
 		return err == nil && stream.CachedInfo().State.Msgs > 0
@@ -151,7 +152,7 @@ func TestEachRoleDoesItsJobAndNothingElse(t *testing.T) {
 	} {
 		conn := d.connectAs(t, user)
 		expectRefusal := func(subject string, err error) {
-			must(t, errors.Join(err, conn.Flush()))
+			must.Succeed(t, errors.Join(err, conn.Flush()))
 			if err := conn.LastError(); !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), `"`+subject+`"`) {
 				t.Errorf("%s was not refused %s: %v", user, subject, err)
 			}
@@ -167,23 +168,23 @@ func TestEachRoleDoesItsJobAndNothingElse(t *testing.T) {
 }
 
 func TestAnAccountWithoutJetStreamWorksLive(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	address := serveConfig(t, fmt.Sprintf("jetstream {store_dir: %q}\naccounts {A {users: [{user: u, password: p}]}}", t.TempDir()))
 	newSite(t).start("usagebus-publisher", "--server", "u:p@"+address).WaitFor(admitted)
 }
 
 func TestEmbeddedBrokerBeyondLoopback(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	lab.NeedPrivateHost(t) // where loopback is all that there is
 	cert, key := selfSigned(t)
 	for _, flags := range [][]string{{"--listen-unencrypted"}, {"--listen-tlscert", cert, "--listen-tlskey", key}} {
 		s := newSite(t)
 		s.start("usagebus", append([]string{"broker", "--listen=:0"}, flags...)...)
 		heartbeats, err := connectWith(t, bus.Flags{Server: s.url()}).SubscribeSync("usage.v1.node.*.heartbeat")
-		must(t, err)
+		must.Succeed(t, err)
 		s.start("usagebus-publisher", quick)
 		_, err = heartbeats.NextMsg(lab.Patience)
-		must(t, err)
+		must.Succeed(t, err)
 		if len(flags) > 1 {
 			remote := s.start("usagebus", "env", "--remote").WaitFor(`=(tls://\S+@127.0.0.1:\d+)$`)[1]
 			if !connectWith(t, bus.Flags{Server: remote, Credentials: bus.Credentials{TLSCA: cert}}).TLSRequired() {
@@ -194,7 +195,7 @@ func TestEmbeddedBrokerBeyondLoopback(t *testing.T) {
 				t.Error("admitted without the secret")
 			}
 		}
-		must(t, filepath.WalkDir(s.dataDir, func(path string, _ fs.DirEntry, _ error) error {
+		must.Succeed(t, filepath.WalkDir(s.dataDir, func(path string, _ fs.DirEntry, _ error) error {
 			if info, err := os.Stat(path); err == nil && path != s.dataDir && info.Mode()&0o077 != 0 {
 				t.Errorf("%s has mode %v", path, info.Mode())
 			}

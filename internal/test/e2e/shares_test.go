@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -74,19 +75,12 @@ func expectNear(t *testing.T, what string, got, want float64) {
 func nodeTotals(t *testing.T) (cpus, memoryBytes float64) {
 	t.Helper()
 	proc, err := procfs.NewDefaultFS()
-	must(t, err)
+	must.Succeed(t, err)
 	stat, err := proc.Stat()
-	must(t, err)
+	must.Succeed(t, err)
 	memory, err := proc.Meminfo()
-	must(t, err)
+	must.Succeed(t, err)
 	return float64(len(stat.CPU)), float64(*memory.MemTotalBytes)
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 // share is the numbers of one line of the shares file.
@@ -114,7 +108,7 @@ func (f sharesFile) rows(tenant string) []share {
 		if columns := strings.Split(line, "#"); len(columns) == 8 && columns[1] == tenant {
 			var row share
 			_, err := fmt.Sscan(strings.Join(columns[3:], " "), &row.cores, &row.mebibytes, &row.cpu, &row.memory, &row.dominant)
-			must(f.t, err)
+			must.Succeed(f.t, err)
 			rows = append(rows, row)
 		}
 	}

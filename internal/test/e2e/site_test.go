@@ -37,21 +37,7 @@ func (s site) startBroker() *lab.Process {
 // url waits for the site's broker, and returns what `usagebus env` says of it.
 func (s site) url() string {
 	s.t.Helper()
-	var env *lab.Process
-	lab.Eventually(s.t, "usagebus env to find the broker", func() bool {
-		env = s.start("usagebus", "env")
-		return env.Wait() == 0
-	})
-	return env.WaitFor(`^export NATS_URL=(nats://\S+)$`)[1]
-}
-
-// anyKernel marks a test that the cgroup version does not bear on.
-func anyKernel(t *testing.T) {
-	t.Helper()
-	if testing.Short() {
-		t.Skip("does not depend on the cgroup version")
-	}
-	t.Parallel()
+	return lab.BrokerURL(s.t, lab.Program(s.t, "usagebus"), s.dataDir)
 }
 
 // startContainer runs work in a Docker container of the test's own, and

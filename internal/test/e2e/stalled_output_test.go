@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -18,6 +17,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // startRedirected starts a program with a shell's redirection, in which $to is a path.
@@ -28,27 +28,12 @@ func (s site) startRedirected(redirection, to, program string, args ...string) *
 }
 
 // transcript is what has been read from a terminal or a pipe.
-type transcript struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
+type transcript struct{ lab.Buffer }
 
 func transcribe(from io.Reader) *transcript {
 	read := new(transcript)
 	go func() { _, _ = io.Copy(read, from) }() // until the test closes it
 	return read
-}
-
-func (r *transcript) Write(text []byte) (int, error) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.text.Write(text)
-}
-
-func (r *transcript) String() string {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.text.String()
 }
 
 func (r *transcript) await(t *testing.T, words string) {
@@ -69,27 +54,27 @@ func (r *recorder) awaitWords(t *testing.T, words ...string) {
 // fullPipe returns a named pipe that takes nothing more until it is read. It holds only empty lines.
 func fullPipe(t *testing.T) *os.File {
 	path := filepath.Join(t.TempDir(), "pipe")
-	must(t, syscall.Mkfifo(path, 0o600))
+	must.Succeed(t, syscall.Mkfifo(path, 0o600))
 	pipe, err := os.OpenFile(path, os.O_RDWR, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	t.Cleanup(func() { _ = pipe.Close() })
 	capacity, err := unix.FcntlInt(pipe.Fd(), unix.F_GETPIPE_SZ, 0)
-	must(t, err)
+	must.Succeed(t, err)
 	_, err = pipe.Write(bytes.Repeat([]byte{'\n'}, capacity))
-	must(t, err)
+	must.Succeed(t, err)
 	return pipe
 }
 
 func TestAfterCtrlSOnlyTheTerminalWaits(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	const ctrlS, ctrlQ = "\x13", "\x11"
 	keyboard, terminal, err := pty.Open()
-	must(t, err)
+	must.Succeed(t, err)
 	defer keyboard.Close()
 	defer terminal.Close()
 	press := func(key string) {
 		_, err := keyboard.WriteString(key)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	s, hook, health, screen := newSite(t), startRecorder(t, nil), lab.FreeAddress(t), transcribe(keyboard)
 	start := func() *lab.Process {
@@ -106,7 +91,7 @@ func TestAfterCtrlSOnlyTheTerminalWaits(t *testing.T) {
 	}
 	group.Start(lab.Work{OOM: true})
 	hook.awaitWords(t, "OOMKill", id)
-	awaitHealthz(t, health, http.StatusOK, "ok")
+	lab.AwaitHealth(t, health, http.StatusOK, "ok")
 	if strings.Contains(screen.String(), "OOMKill") {
 		t.Error("the terminal was not stopped")
 	}
@@ -123,7 +108,7 @@ func TestAfterCtrlSOnlyTheTerminalWaits(t *testing.T) {
 }
 
 func TestNoDaemonWaitsForItsStandardError(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, pipe := newSite(t), fullPipe(t)
 	start := func(program string, args ...string) *lab.Process {
 		return s.startRedirected(`2>"$to"`, pipe.Name(), program, args...)
@@ -137,10 +122,10 @@ func TestNoDaemonWaitsForItsStandardError(t *testing.T) {
 }
 
 func TestAPipeThatStandsStillLosesNoLineAndHoldsUpNothing(t *testing.T) {
-	anyKernel(t)
+	lab.AnyKernel(t)
 	s, hook := newSite(t), startRecorder(t, nil)
 	sharesPipe, alertsPipe, health := fullPipe(t), fullPipe(t), lab.FreeAddress(t)
-	rules := filepath.Join(lab.Tree(t, lab.Files{"rules.yaml": silenceRules}), "rules.yaml")
+	rules := lab.File(t, "rules.yaml", silenceRules)
 	start := func() (shares, alerts *lab.Process) {
 		return s.startRedirected(`>"$to"`, sharesPipe.Name(), "usagebus-shares", quick, "--format=csv", "--health", health),
 			s.startRedirected(`>"$to"`, alertsPipe.Name(), "usagebus-alerts", "--rules", rules, "--webhook", hook.URL)
@@ -153,7 +138,7 @@ func TestAPipeThatStandsStillLosesNoLineAndHoldsUpNothing(t *testing.T) {
 	hook.awaitWords(t, "Here", "first")
 	s.start("usagebus-publisher", quick, "--node=second")
 	hook.awaitWords(t, "Here", "second")
-	awaitHealthz(t, health, http.StatusServiceUnavailable, "standard output has taken no line")
+	lab.AwaitHealth(t, health, http.StatusServiceUnavailable, "standard output has taken no line")
 	shares.Stop(syscall.SIGTERM)
 	alerts.Stop(syscall.SIGTERM)
 

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // Bill is what `usagebus report` says of CPU time.
@@ -41,7 +43,7 @@ func ReadBill(t testing.TB, usagebus, logDir, by string) Bill {
 		Name   string  `json:"name"`
 		Hours  float64 `json:"cpu_core_hours"`
 	}
-	must(t, json.Unmarshal([]byte(report.Stdout()), &rows))
+	must.Succeed(t, json.Unmarshal([]byte(report.Stdout()), &rows))
 	for _, row := range rows {
 		key := row.Tenant
 		if by == "name" {

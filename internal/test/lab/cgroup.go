@@ -14,6 +14,7 @@ import (
 	"github.com/containerd/cgroups/v3/cgroup2"
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/internal/tool/refstat"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -59,15 +60,15 @@ func NewCgroup(t testing.TB, path string, limits Limits) *Cgroup {
 	var err error
 	if V2() {
 		c.v2, err = cgroup2.NewManager(Mountpoint, c.Path, cgroup2.ToResources(resources))
-		must(t, err)
-		must(t, c.v2.ToggleControllers([]string{"cpu", "cpuset", "memory", "io", "pids"}, cgroup2.Enable))
+		must.Succeed(t, err)
+		must.Succeed(t, c.v2.ToggleControllers([]string{"cpu", "cpuset", "memory", "io", "pids"}, cgroup2.Enable))
 	} else {
 		c.v1, err = cgroup1.New(cgroup1.StaticPath(c.Path), resources)
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	if cgroups.Mode() == cgroups.Hybrid {
 		c.v2, err = cgroup2.NewManager(Mountpoint+"/unified", c.Path, &cgroup2.Resources{})
-		must(t, err)
+		must.Succeed(t, err)
 	}
 	t.Cleanup(c.Remove)
 	return c
@@ -77,9 +78,9 @@ func NewCgroup(t testing.TB, path string, limits Limits) *Cgroup {
 func (c *Cgroup) Limit(limits Limits) {
 	c.t.Helper()
 	if V2() {
-		must(c.t, c.v2.Update(cgroup2.ToResources(limits.resources())))
+		must.Succeed(c.t, c.v2.Update(cgroup2.ToResources(limits.resources())))
 	} else {
-		must(c.t, c.v1.Update(limits.resources()))
+		must.Succeed(c.t, c.v1.Update(limits.resources()))
 	}
 }
 
@@ -111,10 +112,10 @@ func (l Limits) resources() *specs.LinuxResources {
 func (c *Cgroup) Add(pid int) {
 	c.t.Helper()
 	if c.v1 != nil {
-		must(c.t, c.v1.AddProc(uint64(pid)))
+		must.Succeed(c.t, c.v1.AddProc(uint64(pid)))
 	}
 	if c.v2 != nil {
-		must(c.t, c.v2.AddProc(uint64(pid)))
+		must.Succeed(c.t, c.v2.AddProc(uint64(pid)))
 	}
 }
 
@@ -122,13 +123,13 @@ func (c *Cgroup) Add(pid int) {
 func (c *Cgroup) Freeze() {
 	c.t.Helper()
 	if c.v1 != nil {
-		must(c.t, c.v1.Freeze())
+		must.Succeed(c.t, c.v1.Freeze())
 		return
 	}
-	must(c.t, c.v2.Freeze())
+	must.Succeed(c.t, c.v2.Freeze())
 	Eventually(c.t, c.Path+" to freeze", func() bool {
 		events, err := os.ReadFile(Mountpoint + c.Path + "/cgroup.events")
-		must(c.t, err)
+		must.Succeed(c.t, err)
 		return strings.Contains(string(events), "frozen 1")
 	})
 }
@@ -137,9 +138,9 @@ func (c *Cgroup) Freeze() {
 func (c *Cgroup) Thaw() {
 	c.t.Helper()
 	if c.v1 != nil {
-		must(c.t, c.v1.Thaw())
+		must.Succeed(c.t, c.v1.Thaw())
 	} else {
-		must(c.t, c.v2.Thaw())
+		must.Succeed(c.t, c.v2.Thaw())
 	}
 }
 
@@ -165,10 +166,10 @@ func (c *Cgroup) Remove() {
 	c.Kill()
 	c.removed = true
 	if c.v1 != nil {
-		must(c.t, c.v1.Delete())
+		must.Succeed(c.t, c.v1.Delete())
 	}
 	if c.v2 != nil {
-		must(c.t, c.v2.Delete())
+		must.Succeed(c.t, c.v2.Delete())
 	}
 }
 
@@ -176,7 +177,7 @@ func (c *Cgroup) Remove() {
 func (c *Cgroup) Stat() *schema.Values {
 	c.t.Helper()
 	values, err := refstat.Read(c.Path)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	return &values
 }
 

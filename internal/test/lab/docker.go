@@ -4,6 +4,8 @@ import (
 	"os"
 	"syscall"
 	"testing"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // Blank covers folders with empty ones, in the private host alone.
@@ -11,8 +13,8 @@ func Blank(t testing.TB, folders ...string) {
 	t.Helper()
 	NeedPrivateHost(t)
 	for _, folder := range folders {
-		must(t, os.MkdirAll(folder, 0o755))
-		must(t, syscall.Mount("tmpfs", folder, "tmpfs", 0, ""))
+		must.Succeed(t, os.MkdirAll(folder, 0o755))
+		must.Succeed(t, syscall.Mount("tmpfs", folder, "tmpfs", 0, ""))
 		t.Cleanup(func() { _ = syscall.Unmount(folder, syscall.MNT_DETACH) })
 	}
 }

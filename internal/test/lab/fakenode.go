@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 const (
@@ -69,10 +71,10 @@ func (n *FakeNode) stat() string {
 // overwrite changes a file to a text of the same length, so that no reader finds it empty.
 func (n *FakeNode) overwrite(name, text string) {
 	file, err := os.OpenFile(filepath.Join(n.Root, name), os.O_WRONLY, 0)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	defer file.Close()
 	_, err = file.WriteString(text)
-	must(n.t, err)
+	must.Succeed(n.t, err)
 }
 
 // Add makes a cgroup with one process. Its folder appears whole, as a real one does.
@@ -89,8 +91,8 @@ func (n *FakeNode) Add(cgroup string, memoryBytes int64) *FakeCgroup {
 		"memory.current": padded(memoryBytes),
 		"memory.stat":    "anon 1048576\nfile 0\ninactive_file 0\n",
 	})
-	must(n.t, os.MkdirAll(filepath.Dir(c.Dir()), 0o755))
-	must(n.t, os.Rename(staging, c.Dir()))
+	must.Succeed(n.t, os.MkdirAll(filepath.Dir(c.Dir()), 0o755))
+	must.Succeed(n.t, os.Rename(staging, c.Dir()))
 	n.groups[cgroup] = c
 	return c
 }
@@ -136,8 +138,8 @@ func (c *FakeCgroup) Empty() {
 func (c *FakeCgroup) Remove() {
 	n := c.node
 	removed := filepath.Join(n.Root, "removed")
-	must(n.t, os.Rename(c.Dir(), removed))
-	must(n.t, os.RemoveAll(removed))
+	must.Succeed(n.t, os.Rename(c.Dir(), removed))
+	must.Succeed(n.t, os.RemoveAll(removed))
 	delete(n.groups, c.Path)
 }
 
@@ -148,10 +150,10 @@ func (n *FakeNode) NameContainer(id, name, project string) {
 		Name   string
 		Config config
 	}{"/" + name, config{map[string]string{"com.docker.compose.project": project}}})
-	must(n.t, err)
+	must.Succeed(n.t, err)
 	dir := filepath.Join(n.Root, "var/lib/docker/containers", id)
 	Write(n.t, dir, Files{"new": string(text)})
-	must(n.t, os.Rename(filepath.Join(dir, "new"), filepath.Join(dir, "config.v2.json")))
+	must.Succeed(n.t, os.Rename(filepath.Join(dir, "new"), filepath.Join(dir, "config.v2.json")))
 }
 
 // FakeProcess is a process of root's on a [FakeNode].
@@ -174,7 +176,7 @@ func (n *FakeNode) StartProcess(group *FakeCgroup, parent int) *FakeProcess {
 		"cgroup": "0::" + group.Path + "\n",
 		"status": "Name:\twork\nUid:\t0\t0\t0\t0\nVmRSS:\t64 kB\n",
 	})
-	must(n.t, os.Rename(staging, filepath.Join(n.Root, "proc", fmt.Sprint(p.Pid))))
+	must.Succeed(n.t, os.Rename(staging, filepath.Join(n.Root, "proc", fmt.Sprint(p.Pid))))
 	return p
 }
 

@@ -14,6 +14,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 const (
@@ -102,6 +104,16 @@ func Need(t testing.TB, program string) string {
 	return path
 }
 
+// AnyKernel marks a test that the cgroup version does not bear on. It runs
+// beside others, and is left out of the slow cgroup v2 guest.
+func AnyKernel(t *testing.T) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("does not depend on the cgroup version")
+	}
+	t.Parallel()
+}
+
 // Eventually waits until done reports true, and fails the test after [Patience].
 func Eventually(t testing.TB, what string, done func() bool) {
 	t.Helper()
@@ -133,6 +145,14 @@ func Tree(t testing.TB, sets ...Files) string {
 	return root
 }
 
+// File writes a file that only its owner may read, in a new folder, and returns its path.
+func File(t testing.TB, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	must.Succeed(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
 // Write adds files to a tree. It rewrites in place, so that a descriptor
 // held open sees the change, as it does on a kernel file.
 func Write(t testing.TB, root string, sets ...Files) {
@@ -140,22 +160,15 @@ func Write(t testing.TB, root string, sets ...Files) {
 	for _, files := range sets {
 		for name, content := range files {
 			path := filepath.Join(root, name)
-			must(t, os.MkdirAll(filepath.Dir(path), 0o755))
+			must.Succeed(t, os.MkdirAll(filepath.Dir(path), 0o755))
 			switch target, isLink := strings.CutPrefix(content, "-> "); {
 			case isLink:
-				must(t, os.Symlink(target, path))
+				must.Succeed(t, os.Symlink(target, path))
 			case strings.HasSuffix(name, "/"):
-				must(t, os.MkdirAll(path, 0o755))
+				must.Succeed(t, os.MkdirAll(path, 0o755))
 			default:
-				must(t, os.WriteFile(path, []byte(content), 0o644))
+				must.Succeed(t, os.WriteFile(path, []byte(content), 0o644))
 			}
 		}
-	}
-}
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }

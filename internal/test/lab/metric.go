@@ -12,29 +12,50 @@ import (
 	"time"
 )
 
-var scraper = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
+var (
+	patientClient = http.Client{Timeout: Patience, Transport: &http.Transport{}}
+	// scraper gives up soon, as the program may have been paused.
+	scraper = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
+)
 
-// scrape returns the metrics at a program's --health address, or nil if there is no answer.
-func scrape(address string) []byte {
-	response, err := scraper.Get(fmt.Sprintf("http://%s/metrics", address)) //nolint:noctx // The client has a timeout.
+// Get returns the status and the body of a page. The status is 0 if there is no answer.
+func Get(url string) (status int, body string) { return get(&patientClient, url) }
+
+func get(client *http.Client, url string) (status int, body string) {
+	response, err := client.Get(url)
 	if err != nil {
-		return nil
+		return 0, ""
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
-	return text
+	return response.StatusCode, string(text)
 }
 
 // Answers reports whether a program serves its --health address.
-func Answers(address string) bool { return scrape(address) != nil }
+func Answers(address string) bool {
+	status, _ := get(&scraper, "http://"+address+"/metrics")
+	return status != 0
+}
+
+// AwaitHealth waits until /healthz at an address gives a status, with the words in its body, and returns that body.
+func AwaitHealth(t testing.TB, address string, want int, words string) (body string) {
+	t.Helper()
+	Eventually(t, fmt.Sprintf("/healthz to give %d and %q", want, words), func() bool {
+		var status int
+		status, body = Get("http://" + address + "/healthz")
+		return status == want && strings.Contains(body, words)
+	})
+	return body
+}
 
 // Metric returns usagebus_<name> from a program's --health address, or -1 if there is no answer.
 func Metric(address, name string) float64 {
-	match := regexp.MustCompile(`\nusagebus_` + name + ` (\S+)\n`).FindSubmatch(scrape(address))
+	_, page := get(&scraper, "http://"+address+"/metrics")
+	match := regexp.MustCompile(`\nusagebus_` + name + ` (\S+)\n`).FindStringSubmatch(page)
 	if match == nil {
 		return -1
 	}
-	value, err := strconv.ParseFloat(string(match[1]), 64)
+	value, err := strconv.ParseFloat(match[1], 64)
 	if err != nil {
 		return -1
 	}

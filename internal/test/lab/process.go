@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // Process is a running program or workload. It is killed when the test ends,
@@ -20,7 +22,7 @@ type Process struct {
 
 	t              testing.TB
 	cmd            *exec.Cmd
-	stdout, stderr output
+	stdout, stderr Buffer
 	exited         chan struct{}
 }
 
@@ -72,7 +74,7 @@ func startProcess(t testing.TB, cmd *exec.Cmd) *Process {
 	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = &p.stdout, &p.stderr
 	cmd.WaitDelay = 5 * time.Second
-	must(t, cmd.Start())
+	must.Succeed(t, cmd.Start())
 	p.Pid = cmd.Process.Pid
 	go func() {
 		_ = cmd.Wait() // the status is in ProcessState
@@ -144,20 +146,20 @@ func (p *Process) name() string { return filepath.Base(p.cmd.Path) }
 
 func tail(text string) string { return text[max(0, len(text)-2000):] }
 
-// output collects what a process writes while a test reads it.
-type output struct {
+// Buffer collects text that one goroutine writes while another reads it.
+type Buffer struct {
 	mutex sync.Mutex
 	text  strings.Builder
 }
 
-func (o *output) Write(data []byte) (int, error) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.Write(data)
+func (b *Buffer) Write(data []byte) (int, error) {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.Write(data)
 }
 
-func (o *output) String() string {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	return o.text.String()
+func (b *Buffer) String() string {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	return b.text.String()
 }

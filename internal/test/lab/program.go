@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"sync"
 	"testing"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // binVariable names a folder of programs that are already built.
@@ -28,7 +30,7 @@ func Program(t testing.TB, name string) string {
 	defer built.Unlock()
 	if built.dir == "" {
 		dir, err := os.MkdirTemp("", "lab-bin") //nolint:usetesting // It outlives the test.
-		must(t, err)
+		must.Succeed(t, err)
 		built.dir = dir
 	}
 	path := filepath.Join(built.dir, name)
@@ -43,11 +45,22 @@ func Program(t testing.TB, name string) string {
 
 func removeBuiltPrograms() { _ = os.RemoveAll(built.dir) }
 
+// BrokerURL waits for a data folder's broker, and returns its address and secret as a usagebus program gives them.
+func BrokerURL(t testing.TB, usagebus, dataDir string) string {
+	t.Helper()
+	var env *Process
+	Eventually(t, "usagebus env to find the broker", func() bool {
+		env = Start(t, usagebus, "env", "--data-dir", dataDir)
+		return env.Wait() == 0
+	})
+	return env.WaitFor(`^export NATS_URL=(nats://\S+)$`)[1]
+}
+
 // FreeAddress returns a loopback HOST:PORT on which nothing listens yet.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	must(t, err)
+	must.Succeed(t, err)
 	defer listener.Close()
 	return listener.Addr().String()
 }

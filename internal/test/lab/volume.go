@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 // roomy is a volume's size while it is not full. A tmpfs takes only the memory that its files do.
@@ -25,7 +27,7 @@ func NewVolume(t testing.TB) *Volume {
 	t.Helper()
 	NeedPrivateHost(t)
 	v := &Volume{Dir: t.TempDir(), t: t}
-	must(t, unix.Mount("tmpfs", v.Dir, "tmpfs", 0, roomy))
+	must.Succeed(t, unix.Mount("tmpfs", v.Dir, "tmpfs", 0, roomy))
 	t.Cleanup(func() { _ = unix.Unmount(v.Dir, unix.MNT_DETACH) })
 	return v
 }
@@ -34,7 +36,7 @@ func NewVolume(t testing.TB) *Volume {
 func (v *Volume) Fill() {
 	const slack = 4 << 20
 	var info unix.Statfs_t
-	must(v.t, unix.Statfs(v.Dir, &info))
+	must.Succeed(v.t, unix.Statfs(v.Dir, &info))
 	used := (info.Blocks - info.Bfree) * uint64(info.Bsize)
 	v.resize(fmt.Sprint("size=", used+slack))
 	err := os.WriteFile(v.ballast(), make([]byte, used+2*slack), 0o600)
@@ -45,10 +47,12 @@ func (v *Volume) Fill() {
 
 // Free undoes Fill.
 func (v *Volume) Free() {
-	must(v.t, os.Remove(v.ballast()))
+	must.Succeed(v.t, os.Remove(v.ballast()))
 	v.resize(roomy)
 }
 
 func (v *Volume) ballast() string { return filepath.Join(v.Dir, "ballast") }
 
-func (v *Volume) resize(option string) { must(v.t, unix.Mount("", v.Dir, "", unix.MS_REMOUNT, option)) }
+func (v *Volume) resize(option string) {
+	must.Succeed(v.t, unix.Mount("", v.Dir, "", unix.MS_REMOUNT, option))
+}

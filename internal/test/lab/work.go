@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 const (
@@ -45,20 +47,20 @@ func (c *Cgroup) Start(work Work) *Process {
 		c.t.Fatal("OOM work needs Limits.MemoryBytes on its cgroup or a parent")
 	}
 	self, err := os.Executable()
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	encoded, err := json.Marshal(work)
-	must(c.t, err)
+	must.Succeed(c.t, err)
 
 	// The shell holds the process back until it is in the cgroup.
 	cmd := exec.Command("sh", "-c", `read -r _ && exec "$0"`, self)
 	cmd.Env = append(os.Environ(), workVariable+"="+string(encoded))
 	gate, err := cmd.StdinPipe()
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	p := startProcess(c.t, cmd)
 	c.processes = append(c.processes, p)
 	c.Add(p.Pid)
 	_, err = io.WriteString(gate, "\n")
-	must(c.t, err)
+	must.Succeed(c.t, err)
 	p.WaitFor(readyLine)
 	return p
 }

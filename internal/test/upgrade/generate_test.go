@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -71,7 +72,7 @@ func TestGenerate(t *testing.T) {
 
 	inEach(func(s *story, layout, _ string) { s.firstDay(release, layouts[layout]) })
 	tomorrow := unix.NsecToTimeval(time.Now().Add(24 * time.Hour).UnixNano())
-	check(unix.Settimeofday(&tomorrow))
+	must.Do(unix.Settimeofday(&tomorrow))
 	inEach(func(s *story, layout, ending string) {
 		s.secondDay(release, layouts[layout], endings[ending])
 		s.store(layout, filepath.Join(os.Getenv("OUT"), layout+"-"+ending+".zip"))
@@ -83,10 +84,10 @@ func (s *story) firstDay(release programs, layout []service) {
 	s.start(release, layout...)
 	s.awaitLog()
 	// No flag lifts the 30 days for which alerts are kept.
-	js := must(jetstream.New(s.connect(release)))
-	config := must(js.Stream(s.t.Context(), schema.StreamAlerts)).CachedInfo().Config
+	js := must.Get(jetstream.New(s.connect(release)))
+	config := must.Get(js.Stream(s.t.Context(), schema.StreamAlerts)).CachedInfo().Config
 	config.MaxAge = 0
-	must(js.UpdateStream(s.t.Context(), config))
+	must.Get(js.UpdateStream(s.t.Context(), config))
 
 	s.rename("till").Remove()
 	s.tick()
@@ -117,27 +118,27 @@ func (s *story) secondDay(release programs, layout []service, ending syscall.Sig
 func (s *story) store(layout, path string) {
 	dir := s.t.TempDir()
 	for _, secret := range []string{"broker/secret", "broker/url", "web/secret"} {
-		check(os.RemoveAll(s.path(secret)))
+		must.Do(os.RemoveAll(s.path(secret)))
 	}
-	check(os.CopyFS(filepath.Join(dir, "data"), os.DirFS(s.dir)))
-	check(os.CopyFS(filepath.Join(dir, "node"), os.DirFS(s.node.Root)))
-	text := must(json.MarshalIndent(manifest{
+	must.Do(os.CopyFS(filepath.Join(dir, "data"), os.DirFS(s.dir)))
+	must.Do(os.CopyFS(filepath.Join(dir, "node"), os.DirFS(s.node.Root)))
+	text := must.Get(json.MarshalIndent(manifest{
 		truth: s.truth, Layout: layout, UnitID: folderID(s.unit.Dir()), UptimeUS: lab.UptimeUS(),
 		Webhook:      outputRecord{s.webhook.URL, s.webhook.changes()},
 		Alertmanager: outputRecord{s.alertmanager.URL, s.alertmanager.changes()},
 	}, "", "  "))
 	lab.Write(s.t, dir, lab.Files{"manifest.json": string(text)})
 
-	file := must(os.Create(path))
+	file := must.Get(os.Create(path))
 	archive := zip.NewWriter(file)
-	check(archive.AddFS(os.DirFS(dir)))
-	check(archive.Close())
-	check(file.Close())
+	must.Do(archive.AddFS(os.DirFS(dir)))
+	must.Do(archive.Close())
+	must.Do(file.Close())
 }
 
 // folderID returns the number by which a publisher tells a made-up cgroup from a later one at its path.
 func folderID(dir string) uint64 {
 	var info unix.Statx_t
-	check(unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_INO|unix.STATX_BTIME, &info))
+	must.Do(unix.Statx(unix.AT_FDCWD, dir, 0, unix.STATX_INO|unix.STATX_BTIME, &info))
 	return info.Ino ^ uint64(info.Btime.Nsec)<<32
 }

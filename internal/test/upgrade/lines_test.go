@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -25,7 +26,7 @@ func (s *story) expectSharesToGoOn() {
 		if len(fields) == 1 {
 			continue // A tick with no tenants is a row of dashes.
 		}
-		tick, tenant := must(strconv.Atoi(fields[0])), fields[1]
+		tick, tenant := must.Get(strconv.Atoi(fields[0])), fields[1]
 		if tick > lastTick {
 			lastTick, tenants = tick, nil
 		}
@@ -50,14 +51,14 @@ type logRecord struct {
 
 // records reads one kind of record from the open and the closed days.
 func (s *story) records(kind string) (all []logRecord) {
-	for _, path := range must(filepath.Glob(s.path("usage/*." + kind + ".*"))) {
-		var lines io.Reader = bytes.NewReader(must(os.ReadFile(path)))
+	for _, path := range must.Get(filepath.Glob(s.path("usage/*." + kind + ".*"))) {
+		var lines io.Reader = bytes.NewReader(must.Get(os.ReadFile(path)))
 		if filepath.Ext(path) == ".gz" {
-			lines = must(gzip.NewReader(lines))
+			lines = must.Get(gzip.NewReader(lines))
 		}
 		for decoder := json.NewDecoder(lines); decoder.More(); {
 			var record logRecord
-			check(decoder.Decode(&record))
+			must.Do(decoder.Decode(&record))
 			all = append(all, record)
 		}
 	}

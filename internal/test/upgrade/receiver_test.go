@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -53,9 +54,9 @@ func (r *receiver) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	}
 	var message struct{ Alerts []postedAlert }
 	if request.URL.Path == "/api/v2/alerts" {
-		check(json.Unmarshal(body, &message.Alerts))
+		must.Do(json.Unmarshal(body, &message.Alerts))
 	} else {
-		check(json.Unmarshal(body, &message))
+		must.Do(json.Unmarshal(body, &message))
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -137,11 +138,11 @@ func (s *site) checkpoint() {
 
 // brokerURL returns the address and secret of the broker, as its own version gives them.
 func (s *site) brokerURL(version programs) string {
-	return lab.Start(s.t, version(s.t, "usagebus"), "env", "--data-dir", s.dir).WaitFor(`NATS_URL=(\S+)\n`)[1]
+	return lab.BrokerURL(s.t, version(s.t, "usagebus"), s.dir)
 }
 
 func (s *site) connect(version programs) *nats.Conn {
-	conn := must(nats.Connect(s.brokerURL(version), nats.NoReconnect()))
+	conn := must.Get(nats.Connect(s.brokerURL(version), nats.NoReconnect()))
 	s.t.Cleanup(conn.Close)
 	return conn
 }
@@ -151,7 +152,7 @@ func (s *site) tick() { lab.AwaitTicks(s.t, s.health, 1) }
 
 // text returns the files of the data folder that match a pattern, one after another.
 func (s *site) text(pattern string) (text string) {
-	for _, path := range must(filepath.Glob(s.path(pattern))) {
+	for _, path := range must.Get(filepath.Glob(s.path(pattern))) {
 		content, _ := os.ReadFile(path) // A day may have been closed since it was listed.
 		text += string(content)
 	}
@@ -172,17 +173,6 @@ func (s *site) awaitLog() {
 	lab.Poll(s.t, "the log to catch up", func() bool {
 		text := s.text("usage/*.window.jsonl")
 		match := start.FindStringSubmatch(text[max(0, len(text)-4096):])
-		return match != nil && must(strconv.ParseInt(match[1], 10, 64)) > now
+		return match != nil && must.Get(strconv.ParseInt(match[1], 10, 64)) > now
 	})
-}
-
-func must[Value any](value Value, err error) Value {
-	check(err)
-	return value
-}
-
-func check(err error) {
-	if err != nil {
-		panic(err)
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -25,7 +26,7 @@ type storedSite struct {
 
 // inEachStoredSite runs a test on each archive of each release.
 func inEachStoredSite(t *testing.T, test func(*testing.T, storedSite)) {
-	archives := must(filepath.Glob("testdata/*/*.zip"))
+	archives := must.Get(filepath.Glob("testdata/*/*.zip"))
 	if len(archives) == 0 {
 		t.Fatal("testdata has no archives")
 	}
@@ -38,12 +39,12 @@ func inEachStoredSite(t *testing.T, test func(*testing.T, storedSite)) {
 }
 
 func unpack(t *testing.T, path string) storedSite {
-	archive := must(zip.OpenReader(path))
+	archive := must.Get(zip.OpenReader(path))
 	defer archive.Close()
 	dir := t.TempDir()
-	check(os.CopyFS(dir, archive))
+	must.Do(os.CopyFS(dir, archive))
 	s := storedSite{site: newSite(t, filepath.Join(dir, "data")), nodeRoot: filepath.Join(dir, "node")}
-	check(json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "manifest.json"))), &s.manifest))
+	must.Do(json.Unmarshal(must.Get(os.ReadFile(filepath.Join(dir, "manifest.json"))), &s.manifest))
 	return s
 }
 
@@ -51,8 +52,8 @@ func unpack(t *testing.T, path string) storedSite {
 func (s storedSite) standIn(r *receiver, old outputRecord) {
 	r.taken = old.Told
 	oldHash, newHash := schema.ShortHash(old.URL), schema.ShortHash(r.URL)
-	for _, path := range must(filepath.Glob(s.path("*/*-" + oldHash + ".msgpack"))) {
-		check(os.Rename(path, strings.Replace(path, oldHash, newHash, 1)))
+	for _, path := range must.Get(filepath.Glob(s.path("*/*-" + oldHash + ".msgpack"))) {
+		must.Do(os.Rename(path, strings.Replace(path, oldHash, newHash, 1)))
 	}
 }
 
@@ -77,8 +78,8 @@ func TestAStoredLedgerAndTreesGoOn(t *testing.T) {
 		time.Sleep(time.Duration(s.UptimeUS-lab.UptimeUS()) * time.Microsecond)
 		s.start(today, broker)
 		conn := s.connect(today)
-		samples := must(conn.SubscribeSync("usage.v1.node.*.container.*"))
-		check(conn.Flush())
+		samples := must.Get(conn.SubscribeSync("usage.v1.node.*.container.*"))
+		must.Do(conn.Flush())
 		began := time.Now().Add(-interval)
 		s.start(today, publisher)
 
@@ -86,7 +87,7 @@ func TestAStoredLedgerAndTreesGoOn(t *testing.T) {
 			if time.Since(began) > lab.Patience {
 				t.Fatalf("there is no sample of %v", unseen)
 			}
-			sample := must(schema.Unmarshal(must(samples.NextMsg(lab.Patience)).Data))
+			sample := must.Get(schema.Unmarshal(must.Get(samples.NextMsg(lab.Patience)).Data))
 			if !unseen[sample.Tenant] || sample.TimeUS < began.UnixMicro() {
 				continue
 			}
@@ -102,11 +103,11 @@ func TestAStoredLedgerAndTreesGoOn(t *testing.T) {
 // the unit's folder, as no archive can bring an inode back.
 func (s storedSite) recogniseUnit() {
 	path := s.path(nodeName + "/ledger")
-	ledger := must(os.ReadFile(path))
+	ledger := must.Get(os.ReadFile(path))
 	oldID := binary.BigEndian.AppendUint64(nil, s.UnitID)
 	newID := binary.BigEndian.AppendUint64(nil, folderID(filepath.Join(s.nodeRoot, lab.Mountpoint, unitPath)))
 	if bytes.Count(ledger, oldID) != 1 {
 		s.t.Fatal("the ledger does not have the unit's number once")
 	}
-	check(os.WriteFile(path, bytes.Replace(ledger, oldID, newID, 1), 0o600))
+	must.Do(os.WriteFile(path, bytes.Replace(ledger, oldID, newID, 1), 0o600))
 }

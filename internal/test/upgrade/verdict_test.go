@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/must"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -27,7 +28,7 @@ func (s *story) finish(hub programs, layout []service) {
 	s.container("", "last", "last")
 	s.awaitChanges(schema.Firing, "Last")
 	var published []change
-	stream := must(must(jetstream.New(s.connect(hub))).Stream(s.t.Context(), schema.StreamAlerts))
+	stream := must.Get(must.Get(jetstream.New(s.connect(hub))).Stream(s.t.Context(), schema.StreamAlerts))
 	lab.Poll(s.t, "the last alert on NATS", func() bool {
 		published = s.publishedChanges(stream)
 		return !timeOf(published, "Last", schema.Firing).IsZero()
@@ -102,17 +103,17 @@ func changeOf(alert *schema.Alert) change {
 func (s *site) writtenChanges() (changes []change) {
 	for line := range strings.Lines(s.text("alerts.jsonl")) {
 		var alert schema.Alert
-		check(json.Unmarshal([]byte(line), &alert))
+		must.Do(json.Unmarshal([]byte(line), &alert))
 		changes = append(changes, changeOf(&alert))
 	}
 	return changes
 }
 
 func (s *site) publishedChanges(stream jetstream.Stream) (changes []change) {
-	last := must(stream.Info(s.t.Context())).State.LastSeq
+	last := must.Get(stream.Info(s.t.Context())).State.LastSeq
 	for seq := uint64(1); seq <= last; seq++ {
-		message := must(stream.GetMsg(s.t.Context(), seq))
-		changes = append(changes, changeOf(must(schema.UnmarshalAlert(message.Data))))
+		message := must.Get(stream.GetMsg(s.t.Context(), seq))
+		changes = append(changes, changeOf(must.Get(schema.UnmarshalAlert(message.Data))))
 	}
 	return changes
 }
