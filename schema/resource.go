@@ -85,15 +85,8 @@ var resources = [...]ResourceDefinition{
 	},
 }
 
-// ResourceNamed finds a resource by its [ResourceDefinition.Name].
-func ResourceNamed(name string) (Resource, bool) {
-	for r := range Resources {
-		if resources[r].Name == name {
-			return r, true
-		}
-	}
-	return 0, false
-}
+// ResourceDefinitions returns a copy of the table.
+func ResourceDefinitions() [Resources]ResourceDefinition { return resources }
 
 // Definition returns a copy of the resource's row in the table.
 func (r Resource) Definition() ResourceDefinition { return resources[r] }

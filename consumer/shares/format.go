@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/csv"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
@@ -24,17 +25,36 @@ const (
 const (
 	mebibyte  = 1 << 20
 	emptyTick = "--------------------------------\n"
-	csvHeader = "tick,time,basis,tenant,name,weight,cpu_cores,mem_bytes,cpu_share,mem_share,max_share\n"
 )
+
+// csvFields are the numbers in a row of CSV. A header is written before anything is known of the fleet,
+// so each resource has its columns. Those that a fleet may lack come last, and are then empty.
+var csvFields = func() []schema.Field {
+	var amounts, shares, optional []schema.Field
+	for resource := range schema.Resources {
+		if d := &resources[resource]; resource.IsUniversal() {
+			amounts = append(amounts, d.Amount)
+			shares = append(shares, d.Share)
+		} else {
+			optional = append(optional, d.Amount, d.Share)
+		}
+	}
+	return slices.Concat([]schema.Field{schema.Weight}, amounts, shares, []schema.Field{schema.MaxShare}, optional)
+}()
 
 // Header returns what comes before the format's first row, which may be nothing.
 func (f Format) Header() string {
-	if f == CSV {
-		return csvHeader
+	if f != CSV {
+		return ""
 	}
-	return ""
+	header := "tick,time,basis,tenant,name"
+	for _, field := range csvFields {
+		header += "," + field.String()
+	}
+	return header + "\n"
 }
 
+// appendMesos writes the eight columns of the SharesPrinter, whatever other resources there are.
 func appendMesos(dst []byte, r *Report) []byte {
 	if len(r.Tenants()) == 0 {
 		return append(dst, emptyTick...)
@@ -89,11 +109,17 @@ func appendCSV(dst []byte, r *Report) []byte {
 	buffer := bytes.NewBuffer(dst)
 	out := csv.NewWriter(buffer)
 	record := []string{strconv.FormatInt(r.Tick, 10), r.Time.UTC().Format("2006-01-02T15:04:05.000Z"), string(r.Basis)}
+	var m schema.Message
 	for i := range r.Rows {
 		row := &r.Rows[i]
 		record = append(record[:3], plain.Cell(row.Tenant), plain.Cell(row.Name))
-		for _, value := range [...]float64{row.Weight, row.Amount[schema.CPU], row.Amount[schema.Memory], row.Share[schema.CPU], row.Share[schema.Memory], row.MaxShare()} {
-			record = append(record, strconv.FormatFloat(value, 'f', -1, 64))
+		r.Message(row, &m)
+		for _, field := range csvFields {
+			cell := ""
+			if value, known := m.Values.Get(field); known {
+				cell = strconv.FormatFloat(value, 'f', -1, 64)
+			}
+			record = append(record, cell)
 		}
 		_ = out.Write(record) // a buffer has no errors
 	}

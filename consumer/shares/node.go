@@ -14,32 +14,25 @@ type node struct {
 	Heard    time.Time
 	Due      time.Time // the time of its next tick
 	Interval time.Duration
-	// Periods has the one that stands, then those whose shares tick is still to close.
+	// Periods starts with the one that counted last. Any others are for ticks of shares that have yet to close.
 	Periods []*period
 
-	spare *period
+	spare *period // an old period, whose map can be used again
 }
 
-// period is what a node's ticks within one shares tick add up to: CPU time
-// over all of them, and the rest as of the last.
+// period is what a node's ticks within one tick of shares add up to.
 type period struct {
-	End      time.Time
+	End time.Time
+	// SpanUS is the time that those ticks cover.
 	SpanUS   float64
-	CPUCount float64
-	MemTotal float64
+	Capacity schema.PerResource
 	Tenants  map[string]holding
 	// Rest is the node's use less its containers', so it can be below zero.
 	Rest holding
 }
 
-type holding struct {
-	UsedUS     float64
-	AllocCores float64
-	MemBytes   float64
-}
-
 func (n *node) silent(clock consumer.Clock) bool {
-	return clock.Silent(n.Heard, n.Interval) || clock.Now.Sub(n.Heard) > history.MissedTicks*n.Interval+maxStanding
+	return clock.Silent(n.Heard, n.Interval) || clock.Now.Sub(n.Heard) > history.MissedTicks*n.Interval+maxCarried
 }
 
 // periodTo returns the period to add a tick to.
@@ -48,7 +41,8 @@ func (n *node) periodTo(end time.Time) *period {
 		return n.Periods[last]
 	}
 	p := n.spare
-	if n.spare = nil; p == nil {
+	n.spare = nil
+	if p == nil {
 		p = &period{Tenants: map[string]holding{}}
 	}
 	clear(p.Tenants)
@@ -66,14 +60,15 @@ func (n *node) carryTo(end time.Time) {
 		return
 	}
 	part := min(1, ratio(float64(n.Interval.Microseconds()), last.SpanUS))
-	p.SpanUS, p.Rest.UsedUS = part*last.SpanUS, part*last.Rest.UsedUS
+	p.SpanUS = part * last.SpanUS
+	p.Rest = last.Rest.partOfBusy(part)
 	for tenant, h := range last.Tenants {
-		p.Tenants[tenant] = holding{UsedUS: part * h.UsedUS}
+		p.Tenants[tenant] = h.partOfBusy(part)
 	}
 }
 
-// standing returns the period that counts in the shares tick with this end, if any.
-func (n *node) standing(end time.Time) *period {
+// periodAt returns the period that counts in the tick of shares with this end, if any, and drops those before it.
+func (n *node) periodAt(end time.Time) *period {
 	for len(n.Periods) > 1 && !n.Periods[1].End.After(end) {
 		n.spare = n.Periods[0]
 		n.Periods = slices.Delete(n.Periods, 0, 1)
@@ -90,80 +85,48 @@ func hasRates(t *history.Tick) bool {
 	return t.Span > 0 && !t.Rebooted && (!t.NewRun || t.Span <= history.MissedTicks*t.Interval())
 }
 
-func allAllocated(t *history.Tick) bool {
-	for i := range t.Series {
-		if r := &t.Series[i]; !r.Ended && !r.Sample.Values.Has(schema.CPUAllocCores) {
-			return false
-		}
-	}
-	return true
-}
-
+// add takes one of the node's ticks. Busy time adds up, and the tick's levels replace the earlier ones.
 func (p *period) add(t *history.Tick, basis Basis, tenantMap *tenants.Map) {
 	for tenant, h := range p.Tenants {
-		if h.UsedUS == 0 {
+		if h.isIdle() {
 			delete(p.Tenants, tenant)
 		} else {
-			p.Tenants[tenant] = holding{UsedUS: h.UsedUS}
+			p.Tenants[tenant] = holding{BusyUS: h.BusyUS}
 		}
 	}
-	var all holding
+	var attributed holding
 	for i := range t.Series {
 		r := &t.Series[i]
 		own := holdingOf(r, t.Span, basis)
-		if r.Ended && own.UsedUS == 0 {
+		if r.Ended && own.isIdle() {
 			continue
 		}
 		if tenant := tenantMap.Of(t.Heartbeat.Node, &r.Sample.Workload); tenant != schema.Unattributed {
-			p.Tenants[tenant] = p.Tenants[tenant].plus(own)
-			all = all.plus(own)
+			h := p.Tenants[tenant]
+			h.add(&own)
+			p.Tenants[tenant] = h
+			attributed.add(&own)
 		}
 	}
-
-	values := &t.Heartbeat.Values
 	p.SpanUS += float64(t.Span.Microseconds())
-	p.CPUCount, p.MemTotal = values.OrZero(schema.CPUCount), values.OrZero(schema.MemTotalBytes)
-	if t.Node.Rise.Has(schema.CPUUsageUS) {
-		p.Rest.UsedUS += usedUS(&t.Node, t.Span) - all.UsedUS
-	}
-	p.Rest.MemBytes = 0
-	if available, known := values.Get(schema.MemAvailableBytes); known && p.MemTotal > 0 {
-		p.Rest.MemBytes = p.MemTotal - available - all.MemBytes
-	}
+	p.addNode(t, &attributed)
 }
 
-func holdingOf(r *history.Reading, span time.Duration, basis Basis) holding {
-	values := &r.Sample.Values
-	h := holding{UsedUS: usedUS(r, span), MemBytes: values.OrZero(schema.MemWorkingSetBytes)}
-	if basis == Allocation {
-		if cores, set := values.Get(schema.CPUAllocCores); set {
-			h.UsedUS, h.AllocCores = 0, cores
-		}
-		if bytes, set := values.Get(schema.MemAllocBytes); set {
-			h.MemBytes = bytes
+// addNode takes the node's capacity, and what it used beyond its tenants.
+func (p *period) addNode(t *history.Tick, attributed *holding) {
+	p.Rest.Level = schema.PerResource{}
+	for resource := range schema.Resources {
+		d := &resources[resource]
+		p.Capacity[resource] = t.Heartbeat.Values.OrZero(d.Capacity)
+		used, isKnown := resource.NodeUse(&t.Heartbeat.Values)
+		switch {
+		case d.Metering == schema.ByRate && t.Node.Rise.Has(d.Busy):
+			p.Rest.BusyUS[resource] += busyUS(&t.Node, d.Busy, t.Span) - attributed.BusyUS[resource]
+		case d.Metering == schema.ByLevel && isKnown && p.Capacity[resource] > 0:
+			p.Rest.Level[resource] = used - attributed.Level[resource]
 		}
 	}
-	if r.Ended {
-		return holding{UsedUS: h.UsedUS}
-	}
-	return h
 }
-
-// usedUS returns the CPU time used within a tick's span. A rise over a longer
-// time, after readings that were missed, counts in proportion.
-func usedUS(r *history.Reading, span time.Duration) float64 {
-	rise := r.Rise.OrZero(schema.CPUUsageUS)
-	if over := r.Span(schema.CPUUsageUS); over > span {
-		return rise * float64(span) / float64(over)
-	}
-	return rise
-}
-
-func (h holding) plus(o holding) holding {
-	return holding{h.UsedUS + o.UsedUS, h.AllocCores + o.AllocCores, h.MemBytes + o.MemBytes}
-}
-
-func (p *period) cores(h holding) float64 { return h.AllocCores + ratio(h.UsedUS, p.SpanUS) }
 
 func ratio(part, whole float64) float64 {
 	if whole == 0 {

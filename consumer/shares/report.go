@@ -90,13 +90,14 @@ func (m *Machine) sum(clock consumer.Clock) (heard int) {
 			continue
 		}
 		heard++
-		p := n.standing(r.Time)
+		p := n.periodAt(r.Time)
 		if p == nil {
 			continue
 		}
 		r.Nodes++
-		r.Capacity[schema.CPU] += p.CPUCount
-		r.Capacity[schema.Memory] += p.MemTotal
+		for resource, capacity := range p.Capacity {
+			r.Capacity[resource] += capacity
+		}
 		rest.add(p, p.Rest)
 		for tenant, h := range p.Tenants {
 			m.row(tenant).add(p, h)
@@ -112,12 +113,23 @@ func (m *Machine) sum(clock consumer.Clock) (heard int) {
 		return strings.Compare(a.Tenant, b.Tenant)
 	})
 	r.setFairShares()
-	rest.Amount[schema.CPU], rest.Amount[schema.Memory] = min(max(rest.Amount[schema.CPU], 0), r.Capacity[schema.CPU]), max(rest.Amount[schema.Memory], 0)
-	if r.Basis == Usage && rest.Amount[schema.CPU]+rest.Amount[schema.Memory] > 1e-9 {
+	if r.Basis == Usage {
+		r.appendRest(rest)
+	}
+	return heard
+}
+
+// appendRest adds the row of what no tenant used, unless that is only the error of a sum.
+func (r *Report) appendRest(rest Row) {
+	total := 0.0
+	for resource, amount := range rest.Amount {
+		rest.Amount[resource] = min(max(amount, 0), r.Capacity[resource])
+		total += rest.Amount[resource]
+	}
+	if total > 1e-9 {
 		rest.divide(r)
 		r.Rows = append(r.Rows, rest)
 	}
-	return heard
 }
 
 func (r *Report) setFairShares() {
@@ -141,8 +153,9 @@ func (m *Machine) row(tenant string) *Row {
 }
 
 func (r *Row) add(p *period, h holding) {
-	r.Amount[schema.CPU] += p.cores(h)
-	r.Amount[schema.Memory] += h.MemBytes
+	for resource := range schema.Resources {
+		r.Amount[resource] += h.Level[resource] + ratio(h.BusyUS[resource], p.SpanUS)
+	}
 }
 
 func (r *Row) divide(totals *Report) {
@@ -151,5 +164,5 @@ func (r *Row) divide(totals *Report) {
 	}
 }
 
-// weighted is in single precision, so that 0.3/3 ties with 0.1.
+// weighted returns the dominant share over the weight. It is in single precision, so that 0.3/3 ties with 0.1.
 func (r *Row) weighted() float32 { return float32(r.MaxShare() / r.Weight) }

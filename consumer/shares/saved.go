@@ -4,49 +4,92 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/internal/platform/stored"
+	"github.com/usagebus/usagebus/schema"
 )
 
-var stateFormat stored.Format[savedState]
+var stateFormat = stored.Format[savedState[savedPeriod]]{Upgrades: []stored.Step{stored.Upgrade(keyByResource)}}
 
-type savedState struct {
-	Basis string               `msgpack:"basis"`
-	Tick  int64                `msgpack:"tick"`
-	Open  time.Time            `msgpack:"open"`
-	Nodes map[string]savedNode `msgpack:"nodes"`
+// savedState is the same in each version but for its periods.
+type savedState[Period any] struct {
+	Basis string                       `msgpack:"basis"`
+	Tick  int64                        `msgpack:"tick"`
+	Open  time.Time                    `msgpack:"open"`
+	Nodes map[string]savedNode[Period] `msgpack:"nodes"`
 }
 
-type savedNode struct {
+type savedNode[Period any] struct {
 	Heard    time.Time     `msgpack:"heard"`
 	Due      time.Time     `msgpack:"due"`
 	Interval time.Duration `msgpack:"interval"`
-	Periods  []savedPeriod `msgpack:"periods"`
+	Periods  []Period      `msgpack:"periods"`
 }
 
 type savedPeriod struct {
-	End      time.Time               `msgpack:"end"`
-	SpanUS   float64                 `msgpack:"span_us"`
-	CPUCount float64                 `msgpack:"cpu_count"`
-	MemTotal float64                 `msgpack:"mem_total"`
+	End    time.Time `msgpack:"end"`
+	SpanUS float64   `msgpack:"span_us"`
+	// Resources goes by name, so a new resource needs no new version.
+	Resources map[string]savedResource `msgpack:"resources"`
+}
+
+type savedResource struct {
+	Capacity float64                 `msgpack:"capacity"`
 	Tenants  map[string]savedHolding `msgpack:"tenants"`
 	Rest     savedHolding            `msgpack:"rest"`
 }
 
 type savedHolding struct {
+	_msgpack      struct{} `msgpack:",as_array"` //nolint:unused // the codec reads its tag
+	BusyUS, Level float64
+}
+
+type savedPeriodV1 struct {
+	End      time.Time                 `msgpack:"end"`
+	SpanUS   float64                   `msgpack:"span_us"`
+	CPUCount float64                   `msgpack:"cpu_count"`
+	MemTotal float64                   `msgpack:"mem_total"`
+	Tenants  map[string]savedHoldingV1 `msgpack:"tenants"`
+	Rest     savedHoldingV1            `msgpack:"rest"`
+}
+
+type savedHoldingV1 struct {
 	UsedUS     float64 `msgpack:"used_us"`
 	AllocCores float64 `msgpack:"alloc_cores"`
 	MemBytes   float64 `msgpack:"mem_bytes"`
 }
 
+func keyByResource(old savedState[savedPeriodV1]) (savedState[savedPeriod], error) {
+	saved := savedState[savedPeriod]{Basis: old.Basis, Tick: old.Tick, Open: old.Open, Nodes: map[string]savedNode[savedPeriod]{}}
+	for name, n := range old.Nodes {
+		upgraded := savedNode[savedPeriod]{Heard: n.Heard, Due: n.Due, Interval: n.Interval}
+		for _, p := range n.Periods {
+			cpu := savedResource{Capacity: p.CPUCount, Tenants: map[string]savedHolding{}, Rest: savedHolding{BusyUS: p.Rest.UsedUS}}
+			memory := savedResource{Capacity: p.MemTotal, Tenants: map[string]savedHolding{}, Rest: savedHolding{Level: p.Rest.MemBytes}}
+			for tenant, h := range p.Tenants {
+				cpu.Tenants[tenant] = savedHolding{BusyUS: h.UsedUS, Level: h.AllocCores}
+				memory.Tenants[tenant] = savedHolding{Level: h.MemBytes}
+			}
+			byName := map[string]savedResource{"cpu": cpu, "mem": memory}
+			upgraded.Periods = append(upgraded.Periods, savedPeriod{End: p.End, SpanUS: p.SpanUS, Resources: byName})
+		}
+		saved.Nodes[name] = upgraded
+	}
+	return saved, nil
+}
+
 // Save implements [consumer.Machine].
 func (m *Machine) Save() ([]byte, error) {
-	saved := savedState{Basis: string(m.config.Basis), Tick: m.state.Tick, Open: m.state.Open, Nodes: make(map[string]savedNode, len(m.state.Nodes))}
+	saved := savedState[savedPeriod]{Basis: string(m.config.Basis), Tick: m.state.Tick, Open: m.state.Open, Nodes: map[string]savedNode[savedPeriod]{}}
 	for name, n := range m.state.Nodes {
-		saved.Nodes[name] = n.saved()
+		periods := make([]savedPeriod, len(n.Periods))
+		for i, p := range n.Periods {
+			periods[i] = p.save()
+		}
+		saved.Nodes[name] = savedNode[savedPeriod]{Heard: n.Heard, Due: n.Due, Interval: n.Interval, Periods: periods}
 	}
 	return stateFormat.Marshal(&saved)
 }
 
-// Restore implements [consumer.Machine]. Ticks go on under another basis or interval.
+// Restore implements [consumer.Machine]. The numbering of ticks goes on even if the basis or the interval has changed.
 func (m *Machine) Restore(data []byte) error {
 	saved, err := stateFormat.Unmarshal(data)
 	if err != nil {
@@ -56,38 +99,43 @@ func (m *Machine) Restore(data []byte) error {
 	if !saved.Open.IsZero() {
 		m.state.Open = m.endOf(saved.Open)
 	}
-	if Basis(saved.Basis) == m.config.Basis {
-		for name, n := range saved.Nodes {
-			m.state.Nodes[name] = n.restored()
+	if Basis(saved.Basis) != m.config.Basis {
+		return nil
+	}
+	for name, n := range saved.Nodes {
+		restored := &node{Heard: n.Heard, Due: n.Due, Interval: n.Interval}
+		for _, p := range n.Periods {
+			restored.Periods = append(restored.Periods, p.restore())
 		}
+		m.state.Nodes[name] = restored
 	}
 	return nil
 }
 
-func (n *node) saved() savedNode {
-	saved := savedNode{Heard: n.Heard, Due: n.Due, Interval: n.Interval}
-	for _, p := range n.Periods {
+func (p *period) save() savedPeriod {
+	saved := savedPeriod{End: p.End, SpanUS: p.SpanUS, Resources: map[string]savedResource{}}
+	for resource := range schema.Resources {
 		tenants := make(map[string]savedHolding, len(p.Tenants))
 		for tenant, h := range p.Tenants {
-			tenants[tenant] = savedHolding(h)
+			tenants[tenant] = savedHolding{BusyUS: h.BusyUS[resource], Level: h.Level[resource]}
 		}
-		saved.Periods = append(saved.Periods, savedPeriod{
-			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: savedHolding(p.Rest),
-		})
+		rest := savedHolding{BusyUS: p.Rest.BusyUS[resource], Level: p.Rest.Level[resource]}
+		saved.Resources[resource.String()] = savedResource{Capacity: p.Capacity[resource], Tenants: tenants, Rest: rest}
 	}
 	return saved
 }
 
-func (saved savedNode) restored() *node {
-	n := &node{Heard: saved.Heard, Due: saved.Due, Interval: saved.Interval}
-	for _, p := range saved.Periods {
-		tenants := make(map[string]holding, len(p.Tenants))
-		for tenant, h := range p.Tenants {
-			tenants[tenant] = holding(h)
+func (saved savedPeriod) restore() *period {
+	p := &period{End: saved.End, SpanUS: saved.SpanUS, Tenants: map[string]holding{}}
+	for resource := range schema.Resources {
+		of := saved.Resources[resource.String()]
+		p.Capacity[resource] = of.Capacity
+		p.Rest.BusyUS[resource], p.Rest.Level[resource] = of.Rest.BusyUS, of.Rest.Level
+		for tenant, held := range of.Tenants {
+			h := p.Tenants[tenant]
+			h.BusyUS[resource], h.Level[resource] = held.BusyUS, held.Level
+			p.Tenants[tenant] = h
 		}
-		n.Periods = append(n.Periods, &period{
-			End: p.End, SpanUS: p.SpanUS, CPUCount: p.CPUCount, MemTotal: p.MemTotal, Tenants: tenants, Rest: holding(p.Rest),
-		})
 	}
-	return n
+	return p
 }

@@ -24,9 +24,9 @@ const (
 
 const (
 	minInterval = 10 * time.Millisecond
-	// maxStanding is how long past its silence a gap in the stream can keep a node's figures.
-	maxStanding = time.Minute
-	// maxLate is how long after the next tick a report is still news.
+	// maxCarried is how long a silent node's figures may still count, if a gap in the stream can explain the silence.
+	maxCarried = time.Minute
+	// maxLate is how long after the next tick a report still counts as live.
 	maxLate = 2 * time.Second
 )
 
@@ -42,6 +42,13 @@ type Sink interface {
 }
 
 // Machine is the [consumer.Machine] for shares.
+//
+// One tick of shares is open at a time. Until its end it is collecting: each node's ticks add to
+// that node's period. From its end it is waiting for the nodes whose next tick is due within it,
+// for half an interval at most. Then it closes with the latest period of each node that is not
+// silent, and the next tick opens. A tick that closes is reported, and takes a number, unless it is
+// skipped. That happens in a gap in the stream, while the only nodes are too new to have rates,
+// and while all figures are left over from before a gap.
 type Machine struct {
 	config  Config
 	tenants *tenants.Map
@@ -49,7 +56,7 @@ type Machine struct {
 	state   state
 	report  Report
 	rowOf   map[string]int
-	awaited string
+	awaited string // the node that the open tick was last found to wait for
 }
 
 type state struct {
@@ -89,7 +96,7 @@ func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 		m.state.Nodes[t.Heartbeat.Node] = n
 	}
 	n.Heard, n.Due, n.Interval = clock.Now, t.Next(), t.Interval()
-	if !hasRates(t) && (m.config.Basis == Usage || !allAllocated(t)) {
+	if !hasRates(t) && needsRates(t, m.config.Basis) {
 		n.Periods = nil
 		return nil
 	}
@@ -119,7 +126,7 @@ func (m *Machine) rename(from, to string) {
 func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 	s, interval := &m.state, m.config.Interval
 	if s.Open.IsZero() || s.Open.Sub(clock.Now) > interval+10*time.Second {
-		// A first start, or the broker's clock was set back.
+		// This is a first start, or the broker's clock was set back.
 		s.Open = m.openAt(clock.Now)
 		clear(s.Nodes)
 	}
@@ -139,7 +146,7 @@ func (m *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 
 // waiting reports whether a heartbeat may yet come for the open tick.
 func (m *Machine) waiting(clock consumer.Clock) bool {
-	// Asked after each tick of a fleet, so it starts with the node that it found last time.
+	// This is asked after every tick of every node, so it starts with the node that it found last time.
 	if n := m.state.Nodes[m.awaited]; n != nil && !n.silent(clock) && !n.Due.After(m.state.Open) {
 		return true
 	}
@@ -148,7 +155,8 @@ func (m *Machine) waiting(clock consumer.Clock) bool {
 		if n.silent(clock) {
 			continue
 		}
-		if heard = true; !n.Due.After(m.state.Open) {
+		heard = true
+		if !n.Due.After(m.state.Open) {
 			m.awaited = name
 			return true
 		}
@@ -156,10 +164,11 @@ func (m *Machine) waiting(clock consumer.Clock) bool {
 	return !heard
 }
 
-// close ends the open tick as of its own time, which is before now after a leap.
+// close ends the open tick. The clock says when it was due to close, which is before now if the stream has leapt ahead.
 func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	s := &m.state
-	heard, stale := m.sum(clock), m.stale(clock)
+	heard := m.sum(clock)
+	stale := m.stale(clock)
 	m.report.Live = !clock.Behind && now.Sub(s.Open) <= m.config.Interval+maxLate
 	s.Open = s.Open.Add(m.config.Interval)
 	if heard == 0 && now.Sub(s.Open) > m.config.Interval {
@@ -180,7 +189,7 @@ func (m *Machine) close(clock consumer.Clock, now time.Time) (err error) {
 	return err
 }
 
-// stale reports whether every node's figures are from before a gap, and past their time.
+// stale reports whether every node was last heard before a gap, and has missed a tick since.
 func (m *Machine) stale(clock consumer.Clock) bool {
 	for _, n := range m.state.Nodes {
 		if n.Due.After(m.state.Open) || !n.Heard.Before(clock.GapEnd) {

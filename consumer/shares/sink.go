@@ -43,13 +43,15 @@ func (p *Printer) Write(r *Report) error {
 		text = appendJSONL(text, r)
 	case CSV:
 		if !p.begun {
-			text = append(text, csvHeader...)
+			text = append(text, CSV.Header()...)
 		}
 		text = appendCSV(text, r)
 	default:
 		text = appendMesos(text, r)
 	}
-	p.buffer, p.begun, p.idle = text, true, r.Nodes == 0
+	p.buffer = text
+	p.begun = true
+	p.idle = r.Nodes == 0
 	if len(text) == 0 {
 		return nil
 	}
@@ -68,7 +70,7 @@ func (m *Machine) AddFile(outputs *output.Set, path string, format Format) error
 	if err != nil {
 		return fmt.Errorf("cannot open the shares file: %w", err)
 	}
-	// No number is used again if the lines that have it stay.
+	// Lines that were written after the checkpoint may be kept, and their numbers must not be used again.
 	file.Kept = func(line []byte) {
 		if found := tickNumber.FindSubmatch(line); found != nil {
 			tick, _ := strconv.ParseInt(string(found[1])+string(found[2]), 10, 64) // digits

@@ -1,0 +1,83 @@
+package shares
+
+import (
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/history"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// resources is a copy of the table, so that a sample costs no copy of a row.
+var resources = schema.ResourceDefinitions()
+
+// holding is what a tenant has on one node in one period.
+type holding struct {
+	// BusyUS is the busy time over the whole period, of the resources that are metered by rate.
+	BusyUS schema.PerResource
+	// Level is as of the period's last tick. It is an allocation, or the use of a resource that is metered by level.
+	Level schema.PerResource
+}
+
+// holdingOf returns what one reading adds to its tenant's holding. A workload that has ended holds no level.
+func holdingOf(r *history.Reading, span time.Duration, basis Basis) (h holding) {
+	values := &r.Sample.Values
+	for resource := range schema.Resources {
+		switch d := &resources[resource]; {
+		case basis == Allocation && values.Has(d.Allocation):
+			h.Level[resource] = values.OrZero(d.Allocation)
+		case d.Metering == schema.ByRate:
+			h.BusyUS[resource] = busyUS(r, d.Busy, span)
+		default:
+			h.Level[resource] = values.OrZero(d.Use)
+		}
+	}
+	if r.Ended {
+		h.Level = schema.PerResource{}
+	}
+	return h
+}
+
+// busyUS returns how far a counter of busy time rose within a tick's span. A rise
+// over a longer time, after readings that were missed, counts in proportion.
+func busyUS(r *history.Reading, counter schema.Field, span time.Duration) float64 {
+	rise := r.Rise.OrZero(counter)
+	if over := r.Span(counter); over > span {
+		return rise * float64(span) / float64(over)
+	}
+	return rise
+}
+
+func (h *holding) add(more *holding) {
+	for resource := range schema.Resources {
+		h.BusyUS[resource] += more.BusyUS[resource]
+		h.Level[resource] += more.Level[resource]
+	}
+}
+
+func (h *holding) isIdle() bool { return h.BusyUS == schema.PerResource{} }
+
+// partOfBusy returns a holding with a part of the busy time, and no level.
+func (h *holding) partOfBusy(part float64) (scaled holding) {
+	for resource := range schema.Resources {
+		scaled.BusyUS[resource] = part * h.BusyUS[resource]
+	}
+	return scaled
+}
+
+// needsRates reports whether some workload in a tick counts by its busy time, and not by an allocation.
+func needsRates(t *history.Tick, basis Basis) bool {
+	if basis == Usage {
+		return true
+	}
+	for i := range t.Series {
+		r := &t.Series[i]
+		for resource := range schema.Resources {
+			d, values := &resources[resource], &r.Sample.Values
+			mayBeBusy := d.Metering == schema.ByRate && (resource.IsUniversal() || values.Has(d.Busy))
+			if mayBeBusy && !r.Ended && !values.Has(d.Allocation) {
+				return true
+			}
+		}
+	}
+	return false
+}
