@@ -85,6 +85,9 @@ var resources = [...]ResourceDefinition{
 	},
 }
 
+// IsBytes reports whether the resource's amounts are sizes, which are shown as KiB, MiB and so on.
+func (d ResourceDefinition) IsBytes() bool { return d.Use.row().Unit == Bytes }
+
 // ResourceDefinitions returns a copy of the table.
 func ResourceDefinitions() [Resources]ResourceDefinition { return resources }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/text/table"
 	"github.com/usagebus/usagebus/internal/text/when"
@@ -37,7 +36,7 @@ func (c *backtestCommand) Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	set, err := rules.Load(c.Rules)
+	set, err := alerts.LoadRules(c.Rules)
 	if err != nil {
 		return err
 	}
@@ -80,7 +79,7 @@ func episodesOf(changes []*schema.Alert) (episodes []*schema.Alert) {
 }
 
 // printEpisodes writes a table of the episodes, if there are any, and then one of all the rules.
-func printEpisodes(out io.Writer, set *rules.Set, episodes []*schema.Alert, zone *time.Location) error {
+func printEpisodes(out io.Writer, set *alerts.Rules, episodes []*schema.Alert, zone *time.Location) error {
 	if len(episodes) > 0 {
 		byEpisode := table.Table[*schema.Alert]{Columns: []table.Column[*schema.Alert]{
 			{Title: "FIRED", Text: func(a *schema.Alert) string { return time.UnixMicro(a.FiredUS).In(zone).Format(time.DateTime) }},

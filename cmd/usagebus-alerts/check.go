@@ -6,7 +6,7 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/internal/text/plain"
 )
 
@@ -19,10 +19,10 @@ func (c *checkCommand) Run() (mistakes error) {
 		if file == "" {
 			return errors.New("a file's name is empty")
 		}
-		set, err := rules.Load(file)
+		set, err := alerts.LoadRules(file)
 		mistakes = errors.Join(mistakes, err)
 		if err == nil {
-			fmt.Printf("%s: ok, %s\n", plain.Terminal(file), english.Plural(len(set.Rules), "rule", ""))
+			fmt.Printf("%s: ok, %s\n", plain.Terminal(file), english.Plural(set.Len(), "rule", ""))
 		}
 	}
 	return mistakes

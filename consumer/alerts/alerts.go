@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/rules"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/consumer/shares"
@@ -40,36 +40,39 @@ type Machine struct {
 
 	clock consumer.Clock
 	due   time.Time // no node needs a sweep before then
-	// untold says that the sinks have yet to hear what is firing now.
-	untold bool
-	err    error // the sinks', during one call
+	// needsResync says that the sinks have yet to be given all that is firing now: see [Sink.CaughtUp].
+	needsResync bool
+	err         error // what the sinks have returned during the present call
 
+	// These are buffers, which are used again at each tick.
 	blank  schema.Message
 	events []*schema.Message
 }
 
 // New reads the rules, and returns a machine that gives each change to every sink. The map may be nil.
 func New(config Config, tenantMap *tenants.Map, sinks ...Sink) (*Machine, error) {
-	set, err := rules.Load(config.Rules)
+	loaded, err := LoadRules(config.Rules)
 	if err != nil {
 		return nil, fmt.Errorf("--rules: %w", err)
 	}
-	m := NewWithRules(set, tenantMap, sinks...)
+	m := NewWithRules(loaded, tenantMap, sinks...)
 	m.config = config
 	return m, m.tellRules()
 }
 
 // NewWithRules is [New] for rules that are loaded, and will not be again. It leaves the scope consumer unjudged.
-func NewWithRules(set *rules.Set, tenantMap *tenants.Map, sinks ...Sink) *Machine {
-	m := &Machine{tenants: tenantMap, sinks: sinks, untold: true}
+func NewWithRules(loaded *Rules, tenantMap *tenants.Map, sinks ...Sink) *Machine {
+	m := &Machine{tenants: tenantMap, sinks: sinks, needsResync: true}
 	m.tell = m.tellSinks
-	m.use(set)
+	m.use(loaded.set())
 	return m
 }
 
 // use starts afresh with a set of rules.
 func (m *Machine) use(set *rules.Set) {
-	m.rules, m.shares, m.due = set, nil, time.Time{}
+	m.rules = set
+	m.shares = nil
+	m.due = time.Time{}
 	m.state = state{Nodes: map[string]*node{}, Tenants: map[string]*subject{}}
 	if len(set.Scopes[expression.Tenant].Rules) > 0 {
 		m.shares, _ = shares.New(shares.Config{Interval: sharesInterval, Basis: shares.Usage}, m.tenants, tenantJudge{m}) // these are valid
@@ -99,7 +102,7 @@ func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 	m.judgeContainers(n, t)
 	m.judgeEvents(n, t)
 	m.input.Partial = false
-	if n.Untold && !t.Late {
+	if n.ChangedByBacklog && !t.Late {
 		m.catchUp(n)
 	}
 	if m.shares != nil {
@@ -121,22 +124,23 @@ func (m *Machine) Advance(clock consumer.Clock) (next time.Time, err error) {
 	if !clock.Now.Before(m.due) {
 		m.sweep()
 	}
-	if next = m.due; m.shares != nil {
+	next = m.due
+	if m.shares != nil {
 		var closes time.Time
 		closes, err = m.shares.Advance(clock)
 		next = earliest(next, closes)
 	}
-	if m.untold && !clock.Behind {
+	if m.needsResync && !clock.Behind {
 		firing := m.firing()
 		for _, sink := range m.sinks {
 			m.err = errors.Join(m.err, sink.CaughtUp(firing))
 		}
 	}
-	m.untold = clock.Behind
+	m.needsResync = clock.Behind
 	return next, errors.Join(err, m.err)
 }
 
-// firing returns the alerts that are firing, less those that only a backlog vouches for.
+// firing returns the alerts that are firing, less those that fired on a backlog and that no live tick has confirmed.
 func (m *Machine) firing() (firing []*schema.Alert) {
 	m.eachSubject(func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
@@ -151,7 +155,7 @@ func (m *Machine) firing() (firing []*schema.Alert) {
 
 func byFingerprint(a, b *schema.Alert) int { return strings.Compare(a.Fingerprint, b.Fingerprint) }
 
-// eachSubject goes in no fixed order.
+// eachSubject visits every subject, in no fixed order.
 func (m *Machine) eachSubject(visit func(expression.Scope, *subject)) {
 	for _, n := range m.state.Nodes {
 		n.eachSubject(maps.Values, visit)

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/rules"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/internal/platform/bus"
 	"github.com/usagebus/usagebus/schema"
@@ -26,8 +26,8 @@ type Consumers struct {
 	retired []*schema.Alert
 
 	judged time.Time
-	// audible is a time before which a status could not have reached us.
-	audible time.Time
+	// listeningSince is a time before which no status could have reached this program.
+	listeningSince time.Time
 	// revision counts the changes that should outlast a crash.
 	revision int
 	changes  []*schema.Alert
@@ -38,6 +38,10 @@ type consumerKey struct{ host, name string }
 func keyOf(status *schema.Status) consumerKey { return consumerKey{status.Host, status.Name} }
 
 // presence says whether statuses are expected of a consumer.
+//
+// A status makes a consumer running, or stopped if it is a goodbye. A running one becomes silent when it
+// misses its statuses, and a silent one becomes stopped when another has replaced it. When this program
+// itself stops, the running ones become unknown. Any of them is forgotten a day after its last status.
 type presence uint8
 
 const (
@@ -59,13 +63,13 @@ type watched struct {
 	current bool
 	// lost is what it has lost since the rules last saw it.
 	lost int64
-	// succeeded says that another has started to do its work since it was heard.
-	succeeded bool
+	// replaced says that another has started to do its work since it was heard.
+	replaced bool
 }
 
 // NewConsumers returns a watcher that has heard of nobody.
-func NewConsumers(set *rules.Set) *Consumers {
-	c := &Consumers{rules: set, watched: map[consumerKey]*watched{}}
+func NewConsumers(loaded *Rules) *Consumers {
+	c := &Consumers{rules: loaded.set(), watched: map[consumerKey]*watched{}}
 	c.tell = func(change *schema.Alert, _ bool) { c.changes = append(c.changes, change) }
 	return c
 }
@@ -103,7 +107,9 @@ func (c *Consumers) Observe(status *schema.Status, now time.Time) {
 		w.lost += lost
 		c.revision++
 	}
-	w.status, w.heard, w.current, w.succeeded = *status, now, true, false
+	w.status, w.heard = *status, now
+	w.current = true
+	w.replaced = false
 	if status.Stopping {
 		c.set(w, stopped)
 	} else {
@@ -117,7 +123,7 @@ func (c *Consumers) noteSuccessor(started *schema.Status, known bool) {
 	for key, w := range c.watched {
 		moved := !known && key.name == started.Name
 		swapped := key.host == started.Host && overlap(w.status.Machines, started.Machines)
-		w.succeeded = w.succeeded || moved || swapped
+		w.replaced = w.replaced || moved || swapped
 	}
 }
 
@@ -134,7 +140,7 @@ func (c *Consumers) set(w *watched, to presence) {
 }
 
 // Interrupted says that no status could have been heard until now, so consumers get time to come back.
-func (c *Consumers) Interrupted(now time.Time) { c.audible = now.Add(bus.MaxReconnectDelay) }
+func (c *Consumers) Interrupted(now time.Time) { c.listeningSince = now.Add(bus.MaxReconnectDelay) }
 
 // Leave says that this program stops on purpose, and will miss the goodbyes of any others that do.
 func (c *Consumers) Leave() {
@@ -178,11 +184,11 @@ func byHostAndName(a, b consumerKey) int {
 }
 
 func (c *Consumers) followSilence(w *watched, now time.Time) {
-	patience := history.MissedTicks * time.Duration(w.status.IntervalUS) * time.Microsecond
-	if w.presence == running && min(now.Sub(w.heard), now.Sub(c.audible)) >= patience {
+	timeout := history.MissedTicks * time.Duration(w.status.IntervalUS) * time.Microsecond
+	if w.presence == running && min(now.Sub(w.heard), now.Sub(c.listeningSince)) >= timeout {
 		c.set(w, silent)
 	}
-	if w.presence == silent && w.succeeded {
+	if w.presence == silent && w.replaced {
 		c.set(w, stopped)
 	}
 }

@@ -4,8 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -61,7 +60,8 @@ func (c *Consumers) Restore(data []byte, now time.Time) error {
 }
 
 // Use changes the rules. Alerts and windows that the new ones have too go on.
-func (c *Consumers) Use(set *rules.Set) error {
+func (c *Consumers) Use(loaded *Rules) error {
+	set := loaded.set()
 	var to saver
 	from := newRestorer(set, c.retired)
 	from.windows[expression.Consumer] = c.rules.Scopes[expression.Consumer].Windows.Names()

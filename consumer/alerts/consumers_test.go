@@ -7,7 +7,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -25,8 +24,8 @@ func newWatchRig(t *testing.T) *watchRig {
 	return r
 }
 
-func (r *watchRig) rules() *rules.Set {
-	set, err := rules.Load(r.config.Rules)
+func (r *watchRig) rules() *alerts.Rules {
+	set, err := alerts.LoadRules(r.config.Rules)
 	r.check(err)
 	return set
 }
@@ -126,7 +125,7 @@ func TestAnAlertOfAConsumerEndsWithItsRuleOrItsStop(t *testing.T) {
 	r.hear(61, a, b)
 	a.Stopping = true
 	r.hear(1, a, b)
-	r.check(r.consumers.Use(new(rules.Set)))
+	r.check(r.consumers.Use(new(alerts.Rules)))
 	r.hear(1, b)
 	r.expect("1m0s ConsumerUnhealthy firing hub/a", "1m0s ConsumerUnhealthy firing hub/b",
 		"1m1s ConsumerUnhealthy resolved hub/a", "1m2s ConsumerUnhealthy resolved hub/b")

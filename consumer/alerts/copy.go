@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -14,7 +14,7 @@ type saver struct{ memories expression.Saver }
 
 func (to *saver) node(n *node) savedNode {
 	return savedNode{
-		Name: n.Name, Heard: n.Heard, Interval: n.Interval, Untold: n.Untold, Judged: n.Judged, EventsDue: n.EventsDue,
+		Name: n.Name, Heard: n.Heard, Interval: n.Interval, ChangedByBacklog: n.ChangedByBacklog, Judged: n.Judged, EventsDue: n.EventsDue,
 		Self: to.subject(&n.Self), Containers: to.subjects(n.Containers), Events: to.subjects(n.Events),
 	}
 }
@@ -73,7 +73,7 @@ func (from *restorer) retiredInOrder() []*schema.Alert {
 
 func (from *restorer) node(saved *savedNode) *node {
 	return &node{
-		Name: saved.Name, Heard: saved.Heard, Interval: saved.Interval, Untold: saved.Untold, Judged: saved.Judged, EventsDue: saved.EventsDue,
+		Name: saved.Name, Heard: saved.Heard, Interval: saved.Interval, ChangedByBacklog: saved.ChangedByBacklog, Judged: saved.Judged, EventsDue: saved.EventsDue,
 		Self:       *from.subject(expression.Node, &saved.Self),
 		Containers: from.subjects(expression.Container, saved.Containers),
 		Events:     from.subjects(expression.Event, saved.Events),

@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 )
 
-// maxSilentNodes bounds the nodes that are missed, however fast they come and go.
+// maxSilentNodes bounds the silent nodes that are remembered, however fast they come and go.
 const maxSilentNodes = consumer.MaxNodes
 
 // forget resolves all of a node's alerts, and keeps nothing of it.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -16,7 +16,7 @@ const (
 	minKeepNames = 10 * time.Minute
 	// maxNames bounds the names that a node remembers, apart from those with an alert.
 	maxNames = 2000
-	// tidyEvery spaces out the passes that only forget.
+	// tidyEvery is how often a node's old names are forgotten.
 	tidyEvery = time.Minute
 )
 
@@ -82,7 +82,8 @@ func (s *subject) down(event schema.Event, now time.Time) float64 {
 
 // expireEvents resolves the alerts whose time is up, and forgets names that have been quiet.
 func (m *Machine) expireEvents(n *node, now time.Time, late bool) {
-	if now.Before(n.EventsDue) && n.EventsDue.Sub(now) <= tidyEvery { // or the clock was set back
+	// A time that is further off than tidyEvery means that the clock was set back.
+	if now.Before(n.EventsDue) && n.EventsDue.Sub(now) <= tidyEvery {
 		return
 	}
 	n.EventsDue = now.Add(tidyEvery)

@@ -4,7 +4,7 @@ import (
 	"iter"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/consumer/meter"
 )
@@ -14,9 +14,9 @@ type node struct {
 	Name     string
 	Heard    time.Time
 	Interval time.Duration
-	// Untold says that ticks from a backlog changed an alert, and no live one has followed.
-	Untold bool
-	// Judged is the last moment of its silence that the rules were given, or zero while it is heard.
+	// ChangedByBacklog says that ticks from a backlog changed an alert, and no live tick has followed.
+	ChangedByBacklog bool
+	// Judged is the last moment of its silence at which the rules were run. It is zero while the node is heard.
 	Judged time.Time
 
 	Self       subject
@@ -43,13 +43,16 @@ func (n *node) eachSubject(among func(map[string]*subject) iter.Seq[*subject], v
 }
 
 func (m *Machine) hear(n *node, t *history.Tick) {
-	n.Heard, n.Interval, n.Judged, n.rejudge = m.clock.Now, t.Interval(), time.Time{}, false
+	n.Heard, n.Interval = m.clock.Now, t.Interval()
+	n.Judged = time.Time{}
+	n.rejudge = false
 	m.due = earliest(m.due, m.clock.SilentAt(n.Heard, n.Interval))
 }
 
-// catchUp makes news of what a node's backlog left firing, once a live tick has borne it out.
+// catchUp has the sinks told of what a node's backlog left firing, now that a live tick has confirmed it.
 func (m *Machine) catchUp(n *node) {
-	n.Untold, m.untold = false, true
+	n.ChangedByBacklog = false
+	m.needsResync = true
 	n.eachSubject(withAlerts, func(_ expression.Scope, s *subject) {
 		for _, a := range s.Alerts {
 			a.FromBacklog = false
@@ -64,7 +67,8 @@ func (m *Machine) judgeNode(n *node, t *history.Tick) {
 	in.MissedMessages, in.LostMessages = float64(t.Missed), float64(t.Lost())
 	scope.Windows.Observe(in, &n.Self.Memory)
 	for _, r := range scope.Rules {
-		if r.When.OfDelivery { // that a tick is late is news now
+		if r.When.OfDelivery {
+			// A rule on how ticks arrive is about the present, even if the tick is old.
 			m.judge(&n.Self, r, m.clock.Now, false)
 		} else {
 			m.judge(&n.Self, r, t.Time, t.Late)

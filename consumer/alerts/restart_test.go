@@ -6,11 +6,13 @@ import (
 	"os"
 	"reflect"
 	"testing"
+	"time"
 
 	"github.com/vmihailenco/msgpack/v5"
 	"pgregory.net/rapid"
 
 	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -90,8 +92,14 @@ func decoded(t *testing.T, data []byte) string {
 	if err := msgpack.Unmarshal(data, &saved); err != nil {
 		t.Fatal(err)
 	}
-	if shares, has := saved.State["shares"].([]byte); has {
-		saved.State["shares"] = decoded(t, shares)
+	// The shares have a version of their own, so they are compared as today's machine saves them.
+	if state, has := saved.State["shares"].([]byte); has {
+		machine, _ := shares.New(shares.Config{Interval: time.Second, Basis: shares.Usage}, nil)
+		if err := machine.Restore(state); err != nil {
+			t.Fatal(err)
+		}
+		state, _ = machine.Save()
+		saved.State["shares"] = decoded(t, state)
 	}
 	text, err := json.Marshal(saved)
 	if err != nil {

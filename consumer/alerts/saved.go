@@ -5,7 +5,7 @@ import (
 
 	"github.com/vmihailenco/msgpack/v5"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/internal/platform/stored"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -29,15 +29,15 @@ type savedSubjects struct {
 }
 
 type savedNode struct {
-	Name       string                  `msgpack:"name"`
-	Heard      time.Time               `msgpack:"heard"`
-	Interval   time.Duration           `msgpack:"interval"`
-	Untold     bool                    `msgpack:"untold,omitempty"`
-	Judged     time.Time               `msgpack:"judged,omitempty"`
-	Self       savedSubject            `msgpack:"self"`
-	Containers map[string]savedSubject `msgpack:"containers"`
-	Events     map[string]savedSubject `msgpack:"events"`
-	EventsDue  time.Time               `msgpack:"events_due,omitempty"`
+	Name             string                  `msgpack:"name"`
+	Heard            time.Time               `msgpack:"heard"`
+	Interval         time.Duration           `msgpack:"interval"`
+	ChangedByBacklog bool                    `msgpack:"untold,omitempty"`
+	Judged           time.Time               `msgpack:"judged,omitempty"`
+	Self             savedSubject            `msgpack:"self"`
+	Containers       map[string]savedSubject `msgpack:"containers"`
+	Events           map[string]savedSubject `msgpack:"events"`
+	EventsDue        time.Time               `msgpack:"events_due,omitempty"`
 }
 
 type savedSubject struct {

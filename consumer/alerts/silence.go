@@ -3,7 +3,7 @@ package alerts
 import (
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -11,7 +11,7 @@ import (
 const (
 	// forgetAfter is how long a node is silent before it is taken to be retired.
 	forgetAfter = 24 * time.Hour
-	// minSweep spaces out the passes over all nodes. Changes have their own times all the same.
+	// minSweep is the least time between two passes over all nodes. A change still bears the time at which it was due.
 	minSweep = 50 * time.Millisecond
 )
 
@@ -21,10 +21,15 @@ func (m *Machine) sweep() {
 	m.due = now.Add(forgetAfter)
 	var silent []*node
 	for _, n := range m.state.Nodes {
-		if silentAt := m.clock.SilentAt(n.Heard, n.Interval); now.After(silentAt) {
+		silentAt := m.clock.SilentAt(n.Heard, n.Interval)
+		if now.After(silentAt) {
 			silent = append(silent, n)
-		} else if m.due = earliest(m.due, silentAt); !n.Judged.IsZero() {
-			// The fault may have been the broker's. What is firing stays until the node is heard.
+			continue
+		}
+		m.due = earliest(m.due, silentAt)
+		if !n.Judged.IsZero() {
+			// A gap in the stream has turned up, so the silence may be the broker's fault.
+			// What is pending starts again, and what is firing stays until the node is heard.
 			n.Judged = time.Time{}
 			m.endWhere(&n.Self, now, false, func(a *alert) bool { return a.Firing == nil && a.rule.When.OfDelivery })
 		}
@@ -45,7 +50,8 @@ func (m *Machine) followSilence(n *node) {
 	if n.rejudge && !n.Judged.Before(silentAt) {
 		m.judgeSilence(n, n.Judged, false)
 	}
-	for n.rejudge = false; ; {
+	n.rejudge = false
+	for {
 		next := silentAt
 		if !n.Judged.Before(silentAt) {
 			next = n.nextInSilence(forgetAt, staleAt, containersAt, eventsAt)

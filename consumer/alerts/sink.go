@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -21,14 +20,16 @@ type Sink interface {
 // ConsumerWatcher is a [Sink] that judges the scope consumer, which needs a clock and a broker: see [Consumers].
 type ConsumerWatcher interface {
 	// WatchConsumers takes the rules when [New] has read them, and after each reload.
-	WatchConsumers(*rules.Set) error
+	WatchConsumers(*Rules) error
 }
 
+// tellSinks gives a change to each sink. To them, one that a backlog caused comes while the consumer is behind.
 func (m *Machine) tellSinks(change *schema.Alert, late bool) {
 	clock := m.clock
 	if late {
-		clock.Behind, m.untold = true, true
-		m.state.Nodes[change.Labels["node"]].Untold = true
+		clock.Behind = true
+		m.needsResync = true
+		m.state.Nodes[change.Labels["node"]].ChangedByBacklog = true
 	}
 	for _, sink := range m.sinks {
 		m.err = errors.Join(m.err, sink.Changed(change, clock))
@@ -39,7 +40,7 @@ func (m *Machine) tellSinks(change *schema.Alert, late bool) {
 func (m *Machine) tellRules() (err error) {
 	for _, sink := range m.sinks {
 		if watcher, ok := sink.(ConsumerWatcher); ok {
-			err = errors.Join(err, watcher.WatchConsumers(m.rules))
+			err = errors.Join(err, watcher.WatchConsumers(&Rules{m.rules}))
 		}
 	}
 	return err

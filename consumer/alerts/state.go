@@ -4,8 +4,8 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -79,7 +79,7 @@ func (m *Machine) Reload() {
 	slog.Info("reloaded the rules", "file", m.config.Rules, "rules", len(set.Rules))
 }
 
-// change is a restart with other rules, so that the two cannot differ.
+// change saves the state and restores it under other rules, so that a reload and a restart cannot differ.
 func (m *Machine) change(set *rules.Set) error {
 	data, err := m.Save()
 	if err != nil {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -19,15 +19,21 @@ const staleAfter = 5 * time.Minute
 type subject struct {
 	Memory expression.Memory
 	Alerts []*alert
-	// Incarnation is a container's.
+	// Incarnation is set for a container.
 	Incarnation int64
 	// Seen is when a tenant last had a share, or a name an event.
 	Seen time.Time
-	// Exited is when a workload of this name last did.
+	// Exited is when a workload of this name last exited.
 	Exited time.Time
 }
 
 // alert is a rule that is pending or firing for a subject.
+//
+// An alert begins as pending when its rule's condition becomes true, and is dropped without a word if that
+// turns false. Once the condition has held for the rule's "for", it is firing, and the sinks are told. When
+// the rule clears, it is ending: it goes on firing until Ends, and goes back to plain firing if its cause
+// returns before then. At Ends it is resolved, the sinks are told, and it is dropped. While the rule lacks
+// the values that it needs, an alert stays as it is, for [staleAfter] at most. It also resolves when its subject goes.
 type alert struct {
 	// Since is when the condition became true.
 	Since time.Time
@@ -55,14 +61,15 @@ func (s *subject) alertOf(r *rules.Rule) *alert {
 // evaluator moves a subject's alerts from pending to firing to resolved.
 type evaluator struct {
 	input expression.Input
-	// tell takes each change. late says that it is old news.
+	// tell takes each change. A late one was caused by a tick from a backlog.
 	tell func(change *schema.Alert, late bool)
 }
 
-// judge takes one rule's verdict on the input. late says that it is old news.
+// judge runs one rule on the input, and moves its [alert] on. A late input is from a backlog.
 func (e *evaluator) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 	in := &e.input
-	when, a := r.When.Holds(in), s.alertOf(r)
+	when := r.When.Holds(in)
+	a := s.alertOf(r)
 	if a == nil {
 		if when != expression.True {
 			return
@@ -70,6 +77,7 @@ func (e *evaluator) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 		a = &alert{Since: now, rule: r}
 		s.Alerts = append(s.Alerts, a)
 	}
+	// A pending alert is over when its condition is false, and a firing one when its rule clears.
 	over := expression.True - when
 	if a.Firing != nil {
 		over = r.Clears(in, when)
@@ -79,7 +87,8 @@ func (e *evaluator) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 	}
 	switch {
 	case over == expression.False:
-		a.Since, a.Ends = earliest(a.Since, now), time.Time{} // a clock can be set back
+		a.Since = earliest(a.Since, now) // The clock may have been set back.
+		a.Ends = time.Time{}
 		if a.Firing == nil && now.Sub(a.Since) >= r.For {
 			e.fire(a, now, late)
 		}
@@ -97,7 +106,8 @@ func (e *evaluator) judge(s *subject, r *rules.Rule, now time.Time, late bool) {
 
 func (e *evaluator) fire(a *alert, now time.Time, late bool) {
 	labels, annotations := a.rule.Describe(&e.input)
-	a.FromBacklog, a.Firing = late, &schema.Alert{
+	a.FromBacklog = late
+	a.Firing = &schema.Alert{
 		Type: schema.TypeAlert, Alert: a.rule.Name, State: schema.Firing,
 		Fingerprint: fmt.Sprintf("%016x", model.LabelsToSignature(labels)), // as Alertmanager has it
 		TimeUS:      now.UnixMicro(), FiredUS: now.UnixMicro(),

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -23,11 +23,7 @@ type tenantJudge struct{ *Machine }
 func (m tenantJudge) Write(report *shares.Report) error {
 	scope, in := &m.rules.Scopes[expression.Tenant], &m.input
 	in.Sample, in.Reading, in.Time, in.Span = &m.blank, nil, report.Time, sharesInterval
-	in.ClusterCPUShare, in.ClusterMemShare = 0, 0
-	for i := range report.Rows {
-		in.ClusterCPUShare += report.Rows[i].Share[schema.CPU]
-		in.ClusterMemShare += report.Rows[i].Share[schema.Memory]
-	}
+	in.ClusterShare = clusterShares(report)
 	m.blank = schema.Message{}
 	rows := report.Tenants()
 	for i := range rows {
@@ -38,7 +34,8 @@ func (m tenantJudge) Write(report *shares.Report) error {
 			m.state.Tenants[row.Tenant] = s
 		}
 		report.Message(row, &m.blank)
-		s.Seen, in.Tenant, in.FairShare = report.Time, row.Tenant, row.FairShare
+		s.Seen = report.Time
+		in.Tenant, in.FairShare = row.Tenant, row.FairShare
 		scope.Windows.Observe(in, &s.Memory)
 		for _, r := range scope.Rules {
 			m.judge(s, r, report.Time, false)
@@ -50,6 +47,21 @@ func (m tenantJudge) Write(report *shares.Report) error {
 	return nil
 }
 
+// clusterShares adds up all of a report's rows, what is unattributed included.
+func clusterShares(report *shares.Report) (total schema.PerResource) {
+	for resource := range schema.Resources {
+		if !report.Has(resource) {
+			total[resource] = expression.Absent
+			continue
+		}
+		for i := range report.Rows {
+			total[resource] += report.Rows[i].Share[resource]
+		}
+	}
+	return total
+}
+
+// endTenants ends the alerts of the tenants that have had no share for a while.
 func (m *Machine) endTenants(report *shares.Report) {
 	grace := tenantGrace
 	if report.Nodes == 0 {

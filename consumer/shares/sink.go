@@ -37,7 +37,7 @@ func (p *Printer) Write(r *Report) error {
 	switch p.format {
 	case Table:
 		if r.Nodes > 0 || !p.idle {
-			text = appendTable(text, r, tableColumns())
+			text = appendTable(text, r, r.tableColumns())
 		}
 	case JSONL:
 		text = appendJSONL(text, r)

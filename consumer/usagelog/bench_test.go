@@ -10,7 +10,7 @@ import (
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/consumer/usagelog/logtest"
+	"github.com/usagebus/usagebus/internal/test/logtest"
 )
 
 type discard struct{}

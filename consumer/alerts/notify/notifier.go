@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -50,7 +50,7 @@ func newNotifier(env *consumer.Env) *Notifier {
 }
 
 // WatchConsumers implements [alerts.ConsumerWatcher]. A replay watches nobody.
-func (n *Notifier) WatchConsumers(set *rules.Set) error {
+func (n *Notifier) WatchConsumers(set *alerts.Rules) error {
 	if n.env.Replay {
 		return nil
 	}

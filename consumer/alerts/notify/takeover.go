@@ -13,7 +13,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -36,7 +36,7 @@ type takeover struct {
 	judge string // the value of [schema.JudgeHeader]
 	// onNATS are the senders of the output nats, and outputs those of every output: two each, with those of nats first.
 	onNATS, outputs []*sender
-	rules           atomic.Pointer[rules.Set]
+	rules           atomic.Pointer[alerts.Rules]
 	// live says that the consumer is judging the present.
 	live atomic.Bool
 	stop func()
@@ -119,9 +119,7 @@ func (t *takeover) settle(since, now time.Time) {
 	}
 	waits := map[string]time.Duration{}
 	if set := t.rules.Load(); set != nil {
-		for _, r := range set.Rules {
-			waits[r.Name] = max(waits[r.Name], r.For)
-		}
+		waits = set.Waits()
 	}
 	for _, fingerprint := range slices.Sorted(maps.Keys(t.strays)) {
 		s := t.strays[fingerprint]

@@ -11,7 +11,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -53,7 +52,7 @@ func newWatch(env *consumer.Env, path string) *watch {
 }
 
 // use starts the watch with a set of rules, or changes them.
-func (w *watch) use(set *rules.Set) error {
+func (w *watch) use(set *alerts.Rules) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.consumers != nil {

@@ -12,14 +12,13 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/alerts"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/schema"
 )
 
 // watching gives the notifier's watch the built-in rules. The test takes the turns, and there is no broker.
 func (d driver) watching() driver {
-	set, err := rules.Load("")
+	set, err := alerts.LoadRules("")
 	must(d.t, err)
 	d.watch.consumers = alerts.NewConsumers(set)
 	return d
@@ -97,7 +96,7 @@ func TestAlertsOfConsumersCutNoOtherLineAfterACrash(t *testing.T) {
 
 func TestAReplayWatchesNoConsumer(t *testing.T) {
 	n := newNotifier(&consumer.Env{Replay: true})
-	must(t, n.WatchConsumers(new(rules.Set)))
+	must(t, n.WatchConsumers(new(alerts.Rules)))
 	if n.watch.consumers != nil {
 		t.Error("the watch has started")
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/schema"
 )

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer"
-	"github.com/usagebus/usagebus/consumer/alerts/rules"
+	"github.com/usagebus/usagebus/consumer/alerts"
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/internal/text/when"
@@ -53,7 +53,7 @@ type Test struct {
 	Name string
 	Line int
 
-	rules    *rules.Set
+	rules    *alerts.Rules
 	tenants  *tenants.Map
 	interval time.Duration
 	ticks    int
@@ -72,7 +72,7 @@ func Load(path string) ([]*Test, error) {
 		return nil, yamlfile.Errorf(path, 0, `the file has no tests: list them under "tests:"`)
 	}
 	l := &loader{path: path}
-	set, err := rules.Load(l.beside(doc.Rules))
+	set, err := alerts.LoadRules(l.beside(doc.Rules))
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,8 @@ func Load(path string) ([]*Test, error) {
 	var tests []*Test
 	for i, entry := range doc.Tests {
 		t := &Test{Name: cmp.Or(entry.Name.Text, fmt.Sprint("test ", i+1)), Line: entry.Name.Line, rules: set, tenants: tenantMap}
-		if l.test(t, entry); l.err != nil {
+		l.test(t, entry)
+		if l.err != nil {
 			return nil, l.err
 		}
 		tests = append(tests, t)

@@ -31,7 +31,8 @@ func (p *publisher) uptimeUS(tick int) int64 {
 func (p *publisher) tick(tick int, now time.Time) (messages []schema.Message) {
 	heartbeat := schema.Message{Type: schema.TypeNode, BootID: "boot", IntervalUS: p.interval.Microseconds()}
 	if at := slices.IndexFunc(p.own, func(s *series) bool { return tick >= s.start && (!s.ends || tick < s.end) }); at >= 0 {
-		if heartbeat.Values = p.own[at].at(tick); slices.Contains(p.own[at].ooms, tick) {
+		heartbeat.Values = p.own[at].at(tick)
+		if slices.Contains(p.own[at].ooms, tick) {
 			messages = append(messages, schema.Message{Type: schema.TypeEvent, Event: schema.EventOOM, EventUptimeUS: p.uptimeUS(tick)})
 		}
 	} else if len(p.own) > 0 {

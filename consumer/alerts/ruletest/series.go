@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/internal/text/size"
 	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
@@ -116,7 +116,8 @@ func parseRuns(text string) (runs []run, count int, err error) {
 		more, _ := strconv.Atoi(cmp.Or(parts[4], "0"))
 		r := run{first: expression.Absent, count: max(more, 1)}
 		if parts[1] != "_" {
-			if r.count = more + 1; parts[2] != "" {
+			r.count = more + 1
+			if parts[2] != "" {
 				r.step, err = parseAmount(parts[3])
 			}
 			if err == nil {

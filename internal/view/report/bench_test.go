@@ -18,8 +18,8 @@ import (
 	"github.com/usagebus/usagebus/consumer/history"
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/consumer/usagelog/logtest"
 	"github.com/usagebus/usagebus/internal/test/lab"
+	"github.com/usagebus/usagebus/internal/test/logtest"
 )
 
 const (

@@ -44,7 +44,8 @@ func (c *compiler) call(name string, n *ast.CallNode) term {
 	if width, windowed := c.width(args); windowed {
 		c.inside++
 		spec := c.window(name, args[:len(args)-1])
-		if c.inside--; spec != nil && c.err == nil {
+		c.inside--
+		if spec != nil && c.err == nil {
 			spec.text, spec.width, c.result.Windowed = n.String(), width, true
 			read, c.err = c.windows.add(spec)
 		}

@@ -53,7 +53,8 @@ func (c *compiler) fail(format string, args ...any) term {
 
 func (c *compiler) term(node ast.Node) term {
 	// The parser shares the middle of a < b < c, so a short text can stand for a vast tree.
-	if c.terms++; c.terms > MaxTerms || c.err != nil {
+	c.terms++
+	if c.terms > MaxTerms || c.err != nil {
 		return c.fail("the expression is over the limit of %d terms", MaxTerms)
 	}
 	switch n := node.(type) {

@@ -54,7 +54,9 @@ type Input struct {
 	// Of an event.
 	DownSeconds float64
 	// Of a tenant.
-	FairShare, ClusterCPUShare, ClusterMemShare float64
+	FairShare float64
+	// ClusterShare is the part of each resource that is in use in the whole fleet.
+	ClusterShare schema.PerResource
 
 	windows []float64
 	// atMost has a partial tick's increase stand for the most that a whole one's could be.
@@ -79,11 +81,7 @@ var variables = [Scopes]map[string]variable{
 		"lost_messages":    ofDelivery(func(in *Input) float64 { return in.LostMessages }),
 		"thinned_messages": ofDelivery(func(in *Input) float64 { return in.MissedMessages - in.LostMessages }),
 	}),
-	Tenant: withFields(schema.InShare, map[string]variable{
-		"fair_share":        numeric(func(in *Input) float64 { return in.FairShare }),
-		"cluster_cpu_share": numeric(func(in *Input) float64 { return in.ClusterCPUShare }),
-		"cluster_mem_share": numeric(func(in *Input) float64 { return in.ClusterMemShare }),
-	}),
+	Tenant: withFields(schema.InShare, tenantVariables()),
 	Event: withFields(schema.InEvent, map[string]variable{
 		"age_seconds":  numeric(age),
 		"down_seconds": numeric(func(in *Input) float64 { return in.DownSeconds }),
@@ -112,6 +110,14 @@ func age(in *Input) float64 {
 		return Absent
 	}
 	return float64(m.UptimeUS-m.StartUptimeUS) / 1e6
+}
+
+func tenantVariables() map[string]variable {
+	known := map[string]variable{"fair_share": numeric(func(in *Input) float64 { return in.FairShare })}
+	for resource := range schema.Resources {
+		known["cluster_"+resource.Definition().Share.String()] = numeric(func(in *Input) float64 { return in.ClusterShare[resource] })
+	}
+	return known
 }
 
 // withFields adds the table's measures and texts.

@@ -94,13 +94,15 @@ func Compile(source string, scope Scope, windows *Windows) (*Condition, error) {
 		return nil, explainSyntax(source, err)
 	}
 	c := &compiler{scope: scope, windows: windows, result: Condition{named: map[string]number{}}}
-	if c.result.Holds = c.condition(tree.Node); c.err != nil {
+	c.result.Holds = c.condition(tree.Node)
+	if c.err != nil {
 		return nil, c.err
 	}
 	if c.usesIncrease {
 		c.result.Holds = forAnyRest(c.result.Holds)
 	}
-	if c.result.Text = tree.Node.String(); c.result.Value == nil {
+	c.result.Text = tree.Node.String()
+	if c.result.Value == nil {
 		c.result.Value = constant(Absent)
 	}
 	return &c.result, nil

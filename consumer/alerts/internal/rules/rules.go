@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 )
 
 // NameLabel is the label that holds a rule's name.
@@ -49,7 +49,8 @@ func (r *Rule) Clears(in *expression.Input, when expression.Truth) expression.Tr
 // Values returns the numbers that the rule looks at.
 func (r *Rule) Values(in *expression.Input) map[string]float64 {
 	values := map[string]float64{}
-	if r.When.Values(in, values); r.Clear != nil {
+	r.When.Values(in, values)
+	if r.Clear != nil {
 		r.Clear.Values(in, values)
 	}
 	return values

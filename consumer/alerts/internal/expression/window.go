@@ -38,7 +38,8 @@ type Memory []window
 func (w *Windows) add(spec *windowSpec) (number, error) {
 	at := slices.IndexFunc(w.specs, func(s *windowSpec) bool { return s.text == spec.text })
 	if at < 0 {
-		if at = len(w.specs); at == MaxWindows {
+		at = len(w.specs)
+		if at == MaxWindows {
 			return nil, fmt.Errorf("the rules of one scope are over the limit of %d different windows", MaxWindows)
 		}
 		w.specs = append(w.specs, spec)

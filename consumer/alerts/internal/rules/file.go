@@ -3,7 +3,6 @@ package rules
 import (
 	"cmp"
 	"crypto/sha256"
-	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,17 +13,12 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/usagebus/usagebus/consumer/alerts/expression"
+	"github.com/usagebus/usagebus/consumer/alerts/internal/expression"
 	"github.com/usagebus/usagebus/internal/text/suggest"
 	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/internal/text/yamlfile"
 	"github.com/usagebus/usagebus/schema"
 )
-
-// BuiltIn is the text of the rules that are used when no file is given.
-//
-//go:embed builtin.yaml
-var BuiltIn string
 
 const (
 	// MaxRules is how many rules a file may have.
@@ -87,8 +81,10 @@ func Load(path string) (*Set, error) {
 	l := &loader{path: path, set: new(Set), lines: map[string]int{}}
 	var mistakes []error
 	for i, e := range doc.Rules {
-		if l.add(i+1, cmp.Or(e, new(entry))); l.err != nil {
-			if mistakes = append(mistakes, l.err); len(mistakes) == maxErrors {
+		l.add(i+1, cmp.Or(e, new(entry)))
+		if l.err != nil {
+			mistakes = append(mistakes, l.err)
+			if len(mistakes) == maxErrors {
 				break
 			}
 		}
@@ -123,10 +119,12 @@ func (l *loader) add(number int, e *entry) {
 	if !ruleName.MatchString(r.Name) || len(r.Name) > schema.MaxNameBytes {
 		l.fail(0, `it needs a name, such as "alert: MemoryNearLimit": up to 200 bytes of letters, digits, spaces and _ . : -`)
 	}
-	if r.Scope = l.scope(e.Scope); l.err != nil {
+	r.Scope = l.scope(e.Scope)
+	if l.err != nil {
 		return
 	}
-	if r.When = l.condition("when", e.When, r.Scope); r.When == nil {
+	r.When = l.condition("when", e.When, r.Scope)
+	if r.When == nil {
 		l.fail(0, `it needs a condition, such as "when: cpu_cores > 2"`)
 	}
 	r.Clear = l.condition("clear", e.Clear, r.Scope)
@@ -143,7 +141,8 @@ func (l *loader) add(number int, e *entry) {
 		return
 	}
 	r.labels, r.annotations = l.texts("label", e.Labels, r), l.texts("annotation", e.Annotations, r)
-	if l.identify(r, e); l.err == nil {
+	l.identify(r, e)
+	if l.err == nil {
 		l.set.Rules = append(l.set.Rules, r)
 		l.set.Scopes[r.Scope].Rules = append(l.set.Scopes[r.Scope].Rules, r)
 	}
@@ -203,7 +202,8 @@ func (l *loader) texts(kind string, written map[string]yamlfile.Scalar, r *Rule)
 		case kind == "label" && (name == NameLabel || slices.Contains(subjectLabels[r.Scope], name)):
 			l.fail(line, "every alert of the scope %s has the label %s already: choose another name", r.Scope, name)
 		default:
-			if texts[name], err = parseText(written[name].Text, r); err != nil {
+			texts[name], err = parseText(written[name].Text, r)
+			if err != nil {
 				l.fail(line, "the %s %s: %v", kind, name, err)
 			}
 		}

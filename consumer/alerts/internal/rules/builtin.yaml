@@ -97,8 +97,8 @@ rules:
     scope: tenant
     when: >
       max_share > 1.25 * fair_share
-      && (cpu_share >= mem_share ? cluster_cpu_share : cluster_mem_share) > 0.9
-    clear: max_share < 1.1 * fair_share || max(cluster_cpu_share, cluster_mem_share) < 0.8
+      && $CLUSTER_SHARE_OF_DOMINANT > 0.9
+    clear: max_share < 1.1 * fair_share || $LARGEST_CLUSTER_SHARE < 0.8
     for: 2m
     keep_firing_for: 30s
     labels: {severity: info, kind: load}
