@@ -25,5 +25,5 @@ func (*commands) Help() string {
 }
 
 func main() {
-	cli.Main("usagebus", "What each Linux node and container really uses, on NATS.", new(commands))
+	cli.Main("usagebus", "What each Linux node and container really uses, on NATS.", &commands{Report: reportCommand{Prices: newPriceFlags()}})
 }

@@ -40,8 +40,7 @@ type reportCommand struct {
 	Tenants tenants.Flag       `embed:""`
 
 	Per      report.Per `group:"For usage" placeholder:"PERIOD" help:"Give each hour, day or month of --tz its own rows."`
-	CPUPrice float64    `group:"For usage" name:"cpu-price" placeholder:"PRICE" help:"Price of a core-hour. A price adds the cost column."`
-	MemPrice float64    `group:"For usage" placeholder:"PRICE" help:"Price of a GiB-hour."`
+	Prices   priceFlags `embed:"" group:"For usage"`
 	Basis    string     `group:"For usage" default:"usage" enum:"usage,allocation" help:"What is priced: usage, or allocation (and usage where a workload has none)."`
 	Headroom float64    `group:"For rightsize" default:"15" placeholder:"PERCENT" help:"Percent to add to what was used (${default})."`
 
@@ -67,7 +66,7 @@ type printable interface {
 func (c *reportCommand) Run(ctx context.Context) (err error) {
 	q := report.Query{
 		Dir: cmp.Or(c.Dir, filepath.Join(c.Bus.DataDir.DataDir, usagelog.DefaultDir)), By: c.By, Per: c.Per, Headroom: c.Headroom / 100,
-		Prices: report.Prices{CoreHour: c.CPUPrice, GiBHour: c.MemPrice, OfAllocation: c.Basis == "allocation"},
+		Prices: report.Prices{PerHour: pricesIn(c.Prices), OfAllocation: c.Basis == "allocation"},
 	}
 	if q.Period, err = c.Period.Period(time.Now()); err != nil {
 		return err

@@ -44,9 +44,11 @@ func nextBlock(text []byte) (x index, length int) {
 		if length > 0 && (line[len(line)-1] != '\n' || len(x.heads) == maxHeads) {
 			break
 		}
-		length, x.lines = length+len(line), x.lines+1
+		length += len(line)
+		x.lines++
 		head, ok := heads.peek(line)
-		if isIndexed = isIndexed && ok; !isIndexed {
+		isIndexed = isIndexed && ok
+		if !isIndexed {
 			x.heads = nil
 		} else {
 			x.heads = widen(x.heads, head)
@@ -143,7 +145,8 @@ func compress(path string) error {
 		return err
 	}
 	defer func() { _ = packed.Cleanup() }()
-	if err = writeBlocks(packed, plain); err == nil {
+	err = writeBlocks(packed, plain)
+	if err == nil {
 		err = packed.CloseAtomicallyReplace()
 	}
 	if err == nil {

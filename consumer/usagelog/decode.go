@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/valyala/fastjson"
 
@@ -19,8 +20,6 @@ type Record struct {
 	// FirstUS and LastUS bound the part of the period that it covers. A rename has its time in both.
 	FirstUS, LastUS int64
 	Figures
-	// The sketches are there in a roll-up, if they were asked for.
-	CPUSketch, MemSketch *meter.Quantiles
 	// Cause is a hole's.
 	Cause Cause
 }
@@ -160,13 +159,11 @@ func (d *decoder) field(key []byte, value *fastjson.Value) {
 		d.incarnation, err = value.Int64()
 	case "labels":
 		d.labels, err = value.Object()
-	case "cpu_cores_sketch":
-		r.CPUSketch, err = d.sketchIn(value)
-	case "mem_working_set_bytes_sketch":
-		r.MemSketch, err = d.sketchIn(value)
 	default:
-		if figure, isRead := figureNamed[string(key)]; isRead {
-			err = r.set(figure, value)
+		if at, isRead := figureAt[string(key)]; isRead {
+			*at(&r.Figures), err = figureIn(value)
+		} else if d.wantsSketches {
+			err = d.takeSketch(key, value)
 		}
 	}
 	if err != nil {
@@ -176,13 +173,12 @@ func (d *decoder) field(key []byte, value *fastjson.Value) {
 
 var errRange = errors.New("out of range")
 
-func (f *Figures) set(figure Figure, value *fastjson.Value) error {
+func figureIn(value *fastjson.Value) (Number, error) {
 	number, err := value.Float64()
 	if err == nil && !(number >= 0 && number < maxFigure) {
-		return errRange
+		err = errRange
 	}
-	f.values[figure], f.known = number, f.known|1<<figure
-	return err
+	return NumberOf(math.Abs(number), err == nil), err // Abs makes a 0 of -0.
 }
 
 func batchIn(value *fastjson.Value) (Batch, error) {
@@ -192,18 +188,24 @@ func batchIn(value *fastjson.Value) (Batch, error) {
 	return Batch{}, errRange
 }
 
-func (d *decoder) sketchIn(value *fastjson.Value) (sketch *meter.Quantiles, err error) {
-	if !d.wantsSketches {
-		return sketch, nil
+// takeSketch decodes a value, if its key is that of a resource's sketch.
+func (d *decoder) takeSketch(key []byte, value *fastjson.Value) (err error) {
+	for resource := range schema.Resources {
+		if string(key) != resources[resource].sketchKey {
+			continue
+		}
+		d.sketch, err = base64.StdEncoding.AppendDecode(d.sketch[:0], value.GetStringBytes())
+		if err != nil {
+			return err
+		}
+		sketch := new(meter.Quantiles)
+		d.record.Resources[resource].Sketch = sketch
+		return sketch.UnmarshalBinary(d.sketch)
 	}
-	if d.sketch, err = base64.StdEncoding.AppendDecode(d.sketch[:0], value.GetStringBytes()); err != nil {
-		return nil, err
-	}
-	sketch = new(meter.Quantiles)
-	return sketch, sketch.UnmarshalBinary(d.sketch)
+	return nil
 }
 
-// who allocates only for one that it has not met.
+// who returns whose the line is. It allocates only for a workload that it has not met.
 func (d *decoder) who() *Who {
 	d.key = binary.AppendVarint(d.key[:0], d.incarnation)
 	part := func(text []byte) { d.key = append(binary.AppendUvarint(d.key, uint64(len(text))), text...) }

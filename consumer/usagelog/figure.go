@@ -1,64 +1,110 @@
 package usagelog
 
-// Figure is one of a record's numbers. docs/reference/log.md says what each means.
-type Figure uint8
+import (
+	"math"
 
-// The figures.
-const (
-	Seconds Figure = iota
-	UnobservedSeconds
-	CPUUsageUS
-	UnattributedCPUUS
-	CPUPeriods
-	CPUThrottledPeriods
-	CPUCoresMax
-	CPUAllocCores
-	CPUAllocCoreSeconds
-	CPUUnallocCoreSeconds
-	MemByteSeconds
-	MemWorkingSetMax
-	MemWorkingSetPeak
-	MemPeakBytes
-	MemAllocBytes
-	MemAllocByteSeconds
-	MemUnallocByteSeconds
-	IOReadBytes
-	IOWriteBytes
-	NetRxBytes
-	NetTxBytes
-	OOMKills
-	figures
+	"github.com/usagebus/usagebus/consumer/meter"
+	"github.com/usagebus/usagebus/schema"
 )
 
-var figureNames = [figures]string{
-	Seconds: "seconds", UnobservedSeconds: "unobserved_seconds", UnattributedCPUUS: "unattributed_cpu_us",
-	CPUUsageUS: "cpu_usage_us", CPUPeriods: "cpu_periods", CPUThrottledPeriods: "cpu_throttled_periods", CPUCoresMax: "cpu_cores_max",
-	CPUAllocCores: "cpu_alloc_cores", CPUAllocCoreSeconds: "cpu_alloc_core_seconds", CPUUnallocCoreSeconds: "cpu_unalloc_core_seconds",
-	MemByteSeconds: "mem_byte_seconds", MemWorkingSetMax: "mem_working_set_bytes_max", MemWorkingSetPeak: "mem_working_set_peak_bytes",
-	MemPeakBytes: "mem_peak_bytes", MemAllocBytes: "mem_alloc_bytes", MemAllocByteSeconds: "mem_alloc_byte_seconds", MemUnallocByteSeconds: "mem_unalloc_byte_seconds",
-	IOReadBytes: "io_read_bytes", IOWriteBytes: "io_write_bytes", NetRxBytes: "net_rx_bytes", NetTxBytes: "net_tx_bytes", OOMKills: "oom_kills",
+// Number is a number that may be absent, which the zero value is.
+type Number struct {
+	bits uint64 // one more than the float's bits
 }
 
-var figureNamed = func() map[string]Figure {
-	named := map[string]Figure{}
-	for figure, name := range figureNames {
-		named[name] = Figure(figure)
+// NumberOf returns a value as a Number, which is absent unless the value is known.
+func NumberOf(value float64, known bool) Number {
+	if !known {
+		return Number{}
 	}
-	return named
-}()
+	return Number{math.Float64bits(value) + 1}
+}
 
-func (f Figure) String() string { return figureNames[f] }
+// Get returns the value, and whether it is present.
+func (n Number) Get() (float64, bool) { return n.OrZero(), n.IsKnown() }
 
-// Figures are a record's numbers, each of them present or absent.
+// IsKnown reports whether the number is present.
+func (n Number) IsKnown() bool { return n.bits != 0 }
+
+// OrZero returns the value, or 0 when it is absent.
+func (n Number) OrZero() float64 { return math.Float64frombits(max(n.bits, 1) - 1) }
+
+// Add adds another number, if that is present. A sum is absent only if all of its terms are.
+func (n *Number) Add(other Number) {
+	if other.IsKnown() {
+		*n = NumberOf(n.OrZero()+other.OrZero(), true)
+	}
+}
+
+// Raise keeps the higher of two numbers that are not negative. Any is higher than an absent one.
+func (n *Number) Raise(other Number) { n.bits = max(n.bits, other.bits) }
+
+// Figures are the numbers that reports read from a record. docs/reference/log.md says what each means.
 type Figures struct {
-	values [figures]float64
-	known  uint32
+	Seconds, UnobservedSeconds Number
+	Resources                  [schema.Resources]ResourceFigures
+	// Rises has the rise of each of [ReportedCounters].
+	Rises [len(ReportedCounters)]Number
+
+	CPUPeriods, CPUThrottledPeriods Number
+	MemPeak, MemWorkingSetPeak      Number
+	// UnattributedCPUUS is a hole's.
+	UnattributedCPUUS Number
 }
 
-// Get returns a figure, and whether it is present.
-func (f *Figures) Get(figure Figure) (float64, bool) {
-	return f.values[figure], f.known&(1<<figure) != 0
+// ReportedCounters are those that a report of usage has columns for.
+var ReportedCounters = [...]schema.Field{schema.IOReadBytes, schema.IOWriteBytes, schema.NetRxBytes, schema.NetTxBytes, schema.OOMKills}
+
+// Rise returns the rise of one of [ReportedCounters]. That of any other field is absent.
+func (f *Figures) Rise(counter schema.Field) Number {
+	for i, field := range ReportedCounters {
+		if field == counter {
+			return f.Rises[i]
+		}
+	}
+	return Number{}
 }
 
-// OrZero returns a figure, or 0 when it is absent.
-func (f *Figures) OrZero(figure Figure) float64 { return f.values[figure] }
+// ResourceFigures are what a record says of one resource.
+type ResourceFigures struct {
+	// Used is all of the use. Divide it by [UsedScale] for unit-seconds.
+	Used Number
+	// Highest is the highest use at a tick, and Allocation is that of the last tick.
+	Highest, Allocation Number
+	// Allocated is in unit-seconds, and so is Unallocated, which is what was used while there was no allocation.
+	Allocated, Unallocated Number
+	// Sketch is there in a roll-up, if sketches were asked for.
+	Sketch *meter.Quantiles
+}
+
+// UsedScale returns how much [ResourceFigures.Used] rises when one unit is used for a second.
+func UsedScale(resource schema.Resource) float64 {
+	if resources[resource].Metering == schema.ByRate {
+		return 1e6
+	}
+	return 1
+}
+
+// figureAt says where the number under each of a record's keys goes.
+var figureAt = func() map[string]func(*Figures) *Number {
+	at := map[string]func(*Figures) *Number{
+		secondsKey:                          func(f *Figures) *Number { return &f.Seconds },
+		unobservedKey:                       func(f *Figures) *Number { return &f.UnobservedSeconds },
+		unattributedKey:                     func(f *Figures) *Number { return &f.UnattributedCPUUS },
+		workingPeakKey:                      func(f *Figures) *Number { return &f.MemWorkingSetPeak },
+		schema.MemPeakBytes.String():        func(f *Figures) *Number { return &f.MemPeak },
+		schema.CPUPeriods.String():          func(f *Figures) *Number { return &f.CPUPeriods },
+		schema.CPUThrottledPeriods.String(): func(f *Figures) *Number { return &f.CPUThrottledPeriods },
+	}
+	for i, counter := range ReportedCounters {
+		at[counter.String()] = func(f *Figures) *Number { return &f.Rises[i] }
+	}
+	for i, r := range resources {
+		at[r.usedKey] = func(f *Figures) *Number { return &f.Resources[i].Used }
+		at[r.Use.String()+"_max"] = func(f *Figures) *Number { return &f.Resources[i].Highest }
+		at[r.Allocation.String()] = func(f *Figures) *Number { return &f.Resources[i].Allocation }
+		at[r.allocatedKey] = func(f *Figures) *Number { return &f.Resources[i].Allocated }
+		at[r.unallocatedKey] = func(f *Figures) *Number { return &f.Resources[i].Unallocated }
+	}
+	return at
+}()

@@ -23,8 +23,14 @@ const listEvery = 10 * time.Minute
 
 // Retention is the flag for how long the log is kept.
 type Retention struct {
-	Keep when.Duration `placeholder:"AGE" help:"Delete days of the usage log that are older than this, such as 400d (never)."`
+	Keep Age `placeholder:"AGE" help:"Delete days of the usage log that are older than this, such as 400d (never)."`
 }
+
+// Age is a length of time that may be written with days and weeks, such as 400d.
+type Age time.Duration
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (a *Age) UnmarshalText(text []byte) error { return (*when.Duration)(a).UnmarshalText(text) }
 
 // Folder is the [Sink] that keeps the log as files, in step with the consumer's checkpoint.
 type Folder struct {

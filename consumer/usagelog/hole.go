@@ -27,7 +27,7 @@ const (
 )
 
 const (
-	// briefGap is how long memory may go unread before it is a guess. A publisher may skip it for as long.
+	// briefGap is the longest gap that is no hole if the counters explain it. A publisher may leave memory unread for as long.
 	briefGap = 10 * time.Second
 	// minStall is how late a tick must be for its publisher to have stood still.
 	minStall = time.Second
@@ -173,8 +173,8 @@ func (l *Machine) writeHole(h hole) {
 	b.number(float64(min(h.startUS, h.endUS-1)), "start_us")
 	b.number(float64(h.endUS), "end_us")
 	if h.isMeasured {
-		b.number(h.usedUS, CPUUsageUS.String())
-		b.number(h.unattributedUS, UnattributedCPUUS.String())
+		b.number(h.usedUS, schema.CPUUsageUS.String())
+		b.number(h.unattributedUS, unattributedKey)
 	}
 	b.end()
 }

@@ -30,8 +30,15 @@ func (b *line) number(value float64, key ...string) {
 	b.digits(9, value, key...)
 }
 
+func (b *line) ifKnown(n Number, key string) {
+	if value, known := n.Get(); known {
+		b.number(value, key)
+	}
+}
+
 func (b *line) digits(kept int, value float64, key ...string) {
-	switch b.key(key...); {
+	b.key(key...)
+	switch {
 	case value >= 1<<63:
 		*b = strconv.AppendFloat(*b, value, 'f', 0, 64)
 	case value == math.Trunc(value) || value >= math.Pow10(kept):

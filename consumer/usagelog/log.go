@@ -76,14 +76,17 @@ func (l *Log) build(ctx context.Context, env *consumer.Env) (machine *Machine, e
 		if err := cutUnfinished(l.dir); err != nil {
 			return nil, fmt.Errorf("cannot go on from the usage log's last record: %w", err)
 		}
-		if found, err = takeSurvey(ctx, l.dir); err != nil {
+		found, err = takeSurvey(ctx, l.dir)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if l.folder, err = OpenFolder(l.dir, l.retention, env.Outputs); err != nil {
+	l.folder, err = OpenFolder(l.dir, l.retention, env.Outputs)
+	if err != nil {
 		return nil, err
 	}
-	if machine, err = New(l.config, l.folder); err != nil {
+	machine, err = New(l.config, l.folder)
+	if err != nil {
 		return nil, err
 	}
 	machine.survey = found

@@ -19,7 +19,8 @@ const (
 	// maxSpan is how far back one tick's rises are spread.
 	maxSpan = 31 * day
 	// maxDrift is how far the wall clock may stray from the uptime between two ticks that follow each other.
-	maxDrift  = 2 * time.Second
+	maxDrift = 2 * time.Second
+	// lookEvery is how often the periods of silent nodes are checked.
 	lookEvery = 5 * time.Second
 	// closeAfter is how long after its end a day waits for stragglers.
 	closeAfter = 10 * time.Minute
@@ -120,14 +121,16 @@ func (l *Machine) logTick(n *node, p *piece) {
 		window := l.windowAt(atUS, t.Span)
 		l.enter(n, t, window)
 		atUS = window.EndUS
-		p.begin, p.end = p.end, p.partAt(atUS)
+		p.begin = p.end
+		p.end = p.partAt(atUS)
 		l.charge(n, p)
 	}
 	if !n.Logged.hasLinesOf(p) {
 		n.Logged = logged{}
 	}
 	if n.ended > maxEnded+len(n.Series)-n.ended {
-		l.flush(n, days) // early, so that churn takes no more memory than this
+		// The periods close early, so that short jobs cannot fill the memory.
+		l.flush(n, days)
 	}
 	l.flushOver(n, p.toUS)
 }
@@ -144,6 +147,7 @@ func (l *Machine) windowAt(us int64, span time.Duration) period {
 func (l *Machine) charge(n *node, p *piece) {
 	t := p.tick
 	n.Own.charge(p, &t.Node)
+	n.Own.noteLast(&t.Heartbeat.Values)
 	s := &n.Own
 	for i := range t.Series {
 		r := &t.Series[i]
@@ -155,7 +159,7 @@ func (l *Machine) charge(n *node, p *piece) {
 		if p.end < 1 {
 			continue
 		}
-		s.noteLimits(&r.Sample.Values)
+		s.noteLast(&r.Sample.Values)
 		if r.Ended && !s.Ended {
 			if !n.Logged.hasLinesOf(p) {
 				l.writeSummary(n, s, r.Sample, t, p.toUS)

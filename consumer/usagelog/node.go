@@ -22,13 +22,17 @@ const (
 const maxEnded = 5000
 
 // node has its own periods, since its ticks may come days after everyone else's.
+//
+// A window, an hour and a day open with the first tick that reaches into them, and each tick is charged
+// to the open window. A period closes when the node's ticks pass its end or, if the node is silent, when
+// the clock does. It is then written as one batch of records and added to the period above it.
 type node struct {
 	Name     string
 	Heard    time.Time
 	Interval time.Duration
 	LastUS   int64 // the time of its last tick
 	Open     [levels]period
-	Opened   int64 // periods so far
+	Opened   int64 // how many periods it has opened
 	Own      series
 	Series   []*series
 	// Late says that the last tick came from a backlog, and Stopped that its publisher ended with it.
@@ -63,7 +67,8 @@ func (n *node) find(w *schema.Workload, after *series) *series {
 	s := n.byKey[key]
 	if s == nil {
 		s = &series{Workload: *w}
-		n.byKey[key], n.Series = s, append(n.Series, s)
+		n.byKey[key] = s
+		n.Series = append(n.Series, s)
 	}
 	after.next = s
 	return s
@@ -74,7 +79,8 @@ func (n *node) index() {
 	if n.byKey != nil {
 		return
 	}
-	n.byKey, n.ended = make(map[seriesKey]*series, len(n.Series)), 0
+	n.byKey = make(map[seriesKey]*series, len(n.Series))
+	n.ended = 0
 	for _, s := range n.Series {
 		key := seriesKey{s.Workload.ID, s.Workload.Incarnation}
 		if n.byKey[key] == nil || !s.Ended {
@@ -122,7 +128,8 @@ func (l *Machine) flush(n *node, upTo level) {
 		n.Open[at] = period{}
 	}
 	if upTo == days {
-		n.Series, n.byKey = slices.DeleteFunc(n.Series, func(s *series) bool { return s.Ended }), nil
+		n.Series = slices.DeleteFunc(n.Series, func(s *series) bool { return s.Ended })
+		n.byKey = nil
 		n.Own.next = nil
 		for _, s := range n.Series {
 			s.next = nil
@@ -137,9 +144,9 @@ func (l *Machine) flushSeries(n *node, s *series, at level) {
 	case windows:
 		s.Window = usage{}
 	case hours:
-		u, spread = l.unpack(s.Hour.Usage), &s.Hour.sketches
+		u, spread = l.unpack(s.Hour.Usage), &s.Hour.Sketches
 	case days:
-		u, spread = l.unpack(s.Day.Usage), &s.Day.sketches
+		u, spread = l.unpack(s.Day.Usage), &s.Day.Sketches
 	}
 	if u.isEmpty() && s != &n.Own {
 		return
@@ -148,15 +155,17 @@ func (l *Machine) flushSeries(n *node, s *series, at level) {
 		u.cover(n.Open[at].StartUS, n.Open[at].StartUS)
 	}
 	l.writePeriod(n, s, at, &u, spread)
-	switch s.Written = true; at {
+	s.Written = true
+	switch at {
 	case windows:
 		l.addTo(&s.Hour.Usage, &u)
 	case hours:
 		l.addTo(&s.Day.Usage, &u)
-		if s.Day.merge(spread); s != &n.Own && !s.Ended {
+		s.Day.Sketches.merge(spread)
+		if s != &n.Own && !s.Ended {
 			u.Rise = rises{} // a summary has the kernel's own counters
 			l.addTo(&s.Life.Usage, &u)
-			s.Life.merge(spread)
+			s.Life.Sketches.merge(spread)
 		}
 		s.Hour = rollup{}
 	case days:

@@ -94,23 +94,26 @@ func (r *Reader) readBlocks(ctx context.Context, file *os.File) error {
 		if !isBlock { // another program compressed it
 			return r.readLines(ctx, &r.unpacker)
 		}
-		isWanted, nextLine := r.Wants == nil || len(x.heads) == 0 || slices.ContainsFunc(x.heads, r.Wants), r.line+int(x.lines)
+		isWanted := r.Wants == nil || len(x.heads) == 0 || slices.ContainsFunc(x.heads, r.Wants)
+		nextLine := r.line + int(x.lines)
 		switch {
 		case x.lines == 0 && at+int64(x.size) <= end:
-			hasIndex, isNeeded = true, isNeeded || isWanted
+			hasIndex = true
+			isNeeded = isNeeded || isWanted
 		case hasIndex && !isNeeded:
 			r.advance(end - at)
 			return nil
 		case isWanted || at+int64(x.size) > end:
 			r.readBlock(x)
 		}
-		at, r.line = at+int64(x.size), nextLine
+		at += int64(x.size)
+		r.line = nextLine
 		r.advance(int64(x.size))
 	}
 	return nil
 }
 
-// readBlock takes no line before the checksum has vouched for it, unless the file is cut short.
+// readBlock takes no line before the checksum has been checked, unless the file is cut short.
 func (r *Reader) readBlock(x index) {
 	r.unpacker.Multistream(false)
 	r.block.Reset()
@@ -148,7 +151,8 @@ func (r *Reader) readLines(ctx context.Context, from io.Reader) error {
 			isTooLong = true
 			continue
 		case isTooLong:
-			isTooLong, r.line = false, r.line+1
+			isTooLong = false
+			r.line++
 			r.Damaged(Damage{r.file.Path, r.line, errors.New("the line is over 1 MiB long")})
 		case err == nil || errors.Is(err, io.EOF) && !r.isBeingWritten(line):
 			r.takeLine(line)

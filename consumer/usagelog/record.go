@@ -13,7 +13,7 @@ import (
 // FormatVersion is in every record, as "v".
 const FormatVersion = 1
 
-// meterDigits is how many are kept of a figure that nobody sums.
+// meterDigits is how many digits are kept of a figure that nobody sums.
 const meterDigits = 5
 
 // sendFrom is the size at which lines go to the sink before the tick is over.
@@ -27,7 +27,8 @@ var (
 // begin starts a record for the file of the day that a time lies in.
 func (l *Machine) begin(kind Kind, us int64) *line {
 	if file := fileAt(us, kind); file != l.file || len(l.line) > sendFrom {
-		l.err, l.file = l.send(), file
+		l.err = l.send()
+		l.file = file
 	}
 	l.line = strconv.AppendInt(append(l.line, `{"v":`...), FormatVersion, 10)
 	return &l.line
@@ -43,12 +44,13 @@ func (l *Machine) send() error {
 	return err
 }
 
+// writeMessages copies a tick's events to the log and, with --raw, its other messages too.
 func (l *Machine) writeMessages(t *history.Tick) {
 	write := func(kind Kind, m *schema.Message) {
 		b := l.begin(kind, t.Time.UnixMicro())
 		brace := len(*b)
 		*b = append(m.AppendJSON(*b), '\n')
-		(*b)[brace] = ','
+		(*b)[brace] = ',' // The message's fields go on from the version, in one object.
 	}
 	for _, m := range t.Messages {
 		if m.Type == schema.TypeEvent {
@@ -79,8 +81,9 @@ func (l *Machine) writePeriod(n *node, s *series, at level, u *usage, spread *sk
 	}
 	b.usage(s, u)
 	if spread != nil {
-		b.sketch(schema.CPUCores, &u.CPU, &spread.CPU)
-		b.sketch(schema.MemWorkingSetBytes, &u.Memory, &spread.Memory)
+		for resource := range schema.Resources {
+			b.sketch(resources[resource].sketchKey, &u.Resources[resource].Used, &spread[resource])
+		}
 	}
 	b.end()
 }
@@ -99,22 +102,21 @@ func (l *Machine) addOpenHourToLife(s *series) {
 	hour.merge(&s.Window)
 	hour.Rise = rises{} // a summary has the kernel's own counters
 	l.addTo(&s.Life.Usage, &hour)
-	s.Life.merge(&s.Hour.sketches)
+	s.Life.Sketches.merge(&s.Hour.Sketches)
 }
 
 // writeSummary has the kernel's counters of a whole life, and the meters of the part that the log saw.
 func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *history.Tick, nowUS int64) {
 	l.addOpenHourToLife(s)
 	life := l.unpack(s.Life.Usage)
-	if peak, known := last.Values.Get(schema.MemPeakBytes); known {
-		life.Peak.Add(peak, 0)
-	}
+	life.Peak.Raise(NumberOf(last.Values.Get(schema.MemPeakBytes)))
 	endUS, endUptimeUS := n.LastUS, last.UptimeUS
 	if last.Stamp == t.Heartbeat.Stamp {
 		endUS = nowUS
 	}
 	if last.EventUptimeUS > 0 {
-		endUS, endUptimeUS = endUS-max(0, last.UptimeUS-last.EventUptimeUS), min(endUptimeUS, last.EventUptimeUS)
+		endUS -= max(0, last.UptimeUS-last.EventUptimeUS)
+		endUptimeUS = min(endUptimeUS, last.EventUptimeUS)
 	}
 
 	b := l.begin(Summary, nowUS)
@@ -131,8 +133,9 @@ func (l *Machine) writeSummary(n *node, s *series, last *schema.Message, t *hist
 	*b = strconv.AppendBool(*b, last.Final)
 	b.counters(&last.Values)
 	b.usage(s, &life)
-	b.percentiles(schema.CPUCores, &life.CPU, &s.Life.CPU)
-	b.percentiles(schema.MemWorkingSetBytes, &life.Memory, &s.Life.Memory)
+	for resource := range schema.Resources {
+		b.percentiles(resources[resource].Use, &life.Resources[resource].Used, &s.Life.Sketches[resource])
+	}
 	b.end()
 }
 
@@ -163,48 +166,60 @@ func (b *line) who(n *node, s *series) {
 }
 
 func (b *line) counters(values *schema.Values) {
-	for field, value := range values.All() {
-		if field.IsCounter() {
-			b.number(value, field.String())
-		}
+	for _, field := range counters {
+		b.ifKnown(NumberOf(values.Get(field)), field.String())
 	}
 }
 
 func (b *line) usage(s *series, u *usage) {
-	b.number(u.Seconds, "seconds")
+	b.number(u.Seconds, secondsKey)
 	if u.Unobserved > 0 {
-		b.number(u.Unobserved, "unobserved_seconds")
+		b.number(u.Unobserved, unobservedKey)
 	}
-	b.meters(schema.CPUCores, &u.CPU)
-	b.meters(schema.MemWorkingSetBytes, &u.Memory)
-	if u.Memory.Used.Count > 0 {
-		b.number(u.Memory.Used.Integral(), "mem_byte_seconds")
-	}
-	b.allocated(&u.CPU, CPUAllocCoreSeconds, CPUUnallocCoreSeconds)
-	b.allocated(&u.Memory, MemAllocByteSeconds, MemUnallocByteSeconds)
-	if peak, known := u.Peak.Value(); known {
-		b.number(peak, MemPeakBytes.String())
-	}
-	if peak, known := u.WorkingPeak.Value(); known && peak > u.Memory.Used.Max.Highest {
-		b.number(peak, MemWorkingSetPeak.String())
-	}
-	for i, field := range limitFields {
-		if limit := s.Limits[i]; limit.Known {
-			b.number(limit.Value, field.String())
+	for resource := range schema.Resources {
+		d, used := &resources[resource], &u.Resources[resource].Used
+		b.meters(d.Use, used)
+		// A resource that is metered by rate has its total among the counters.
+		if d.Metering == schema.ByLevel && used.Count > 0 {
+			b.number(used.Integral(), d.usedKey)
 		}
+	}
+	for resource := range schema.Resources {
+		b.allocated(&resources[resource], &u.Resources[resource])
+	}
+	b.ifKnown(u.Peak, schema.MemPeakBytes.String())
+	if peak := u.WorkingPeak.OrZero(); peak > u.Resources[schema.Memory].Used.Max.Highest {
+		b.number(peak, workingPeakKey)
+	}
+	for slot, setting := range s.Settings {
+		b.ifKnown(setting, settings[slot].String())
+	}
+	for slot := range u.Gauges {
+		b.gauge(gauges[slot], &u.Gauges[slot])
 	}
 }
 
-func (b *line) allocated(r *resource, alloc, unalloc Figure) {
-	if allocated, known := r.Allocated.Value(); known {
-		if b.number(allocated, alloc.String()); r.Unallocated > 0 {
-			b.number(r.Unallocated, unalloc.String())
-		}
+func (b *line) allocated(d *keyedResource, r *resourceUsage) {
+	allocated, known := r.Allocated.Value()
+	if !known {
+		return
+	}
+	b.number(allocated, d.allocatedKey)
+	if r.Unallocated > 0 {
+		b.number(r.Unallocated, d.unallocatedKey)
 	}
 }
 
-func (b *line) meters(of schema.Field, r *resource) {
-	used, name := &r.Used, of.String()
+func (b *line) gauge(field schema.Field, values *meter.Summary) {
+	if field.Definition().OverTime == schema.OverTimeMax {
+		b.ifKnown(NumberOf(values.Max.Value()), field.String())
+	} else {
+		b.meters(field, values)
+	}
+}
+
+func (b *line) meters(of schema.Field, used *meter.Summary) {
+	name := of.String()
 	if used.Count == 0 {
 		return
 	}
@@ -218,18 +233,18 @@ func (b *line) meters(of schema.Field, r *resource) {
 	}
 }
 
-func (b *line) percentiles(of schema.Field, r *resource, q *meter.Quantiles) {
+func (b *line) percentiles(of schema.Field, used *meter.Summary, q *meter.Quantiles) {
 	for _, percentile := range percentiles {
 		if value, known := q.At(float64(percentile) / 100); known {
-			b.digits(meterDigits, min(max(value, r.Used.Min.Lowest), r.Used.Max.Highest), of.String(), "_p", strconv.Itoa(percentile))
+			b.digits(meterDigits, min(max(value, used.Min.Lowest), used.Max.Highest), of.String(), "_p", strconv.Itoa(percentile))
 		}
 	}
 }
 
-func (b *line) sketch(of schema.Field, r *resource, q *meter.Quantiles) {
-	if _, known := r.Used.Value(); known {
+func (b *line) sketch(key string, used *meter.Summary, q *meter.Quantiles) {
+	if _, known := used.Value(); known {
 		data, _ := q.MarshalBinary() // it has no way to fail
-		b.key(of.String(), "_sketch")
+		b.key(key)
 		*b = append(base64.StdEncoding.AppendEncode(append(*b, '"'), data), '"')
 	}
 }

@@ -43,7 +43,7 @@ func (l *Machine) identify(n *node, s *series, w *schema.Workload, nowUS int64) 
 // splitOff leaves what a series has used in the open periods with its present name.
 func (l *Machine) splitOff(n *node, s *series) {
 	l.addOpenHourToLife(s)
-	former := &series{Workload: s.Workload, Limits: s.Limits, Ended: true, Window: s.Window, Hour: s.Hour, Day: s.Day}
+	former := &series{Workload: s.Workload, Settings: slices.Clone(s.Settings), Ended: true, Window: s.Window, Hour: s.Hour, Day: s.Day}
 	s.Window, s.Hour, s.Day = usage{}, rollup{}, rollup{}
 	n.Series = append(n.Series, former)
 	n.ended++

@@ -2,6 +2,7 @@ package usagelog
 
 import (
 	"errors"
+	"reflect"
 
 	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/schema"
@@ -14,14 +15,20 @@ func (l *Machine) Restore(data []byte) error {
 		return err
 	}
 	l.state = state{Nodes: map[string]*node{}, LookAt: saved.LookAt, BeganUS: saved.BeganUS}
+	slots := presentSlots()
+	isMoved := !reflect.DeepEqual(saved.Slots, slots)
 	for name, n := range saved.Nodes {
-		if l.state.Nodes[name], err = n.restore(); err != nil {
+		if isMoved {
+			err = n.Own.move(&saved.Slots, &slots)
+			for i := range n.Series {
+				err = errors.Join(err, n.Series[i].move(&saved.Slots, &slots))
+			}
+		}
+		restored, restoreErr := restoreNode(&n)
+		if err = errors.Join(err, restoreErr); err != nil {
 			return err
 		}
-	}
-	if l.state.BeganUS == 0 && !saved.LookAt.IsZero() {
-		// Version 1 does not say when it began, but it ran until then.
-		l.state.BeganUS = saved.LookAt.Add(-lookEvery).UnixMicro()
+		l.state.Nodes[name] = restored
 	}
 	for _, d := range saved.Departed {
 		l.state.Departed = append(l.state.Departed, departed(d))
@@ -29,12 +36,11 @@ func (l *Machine) Restore(data []byte) error {
 	for _, h := range saved.Refused {
 		l.state.Refused = append(l.state.Refused, hole{node: h.Node, cause: Refused, startUS: h.StartUS, endUS: h.EndUS})
 	}
-	l.adoptCounters(saved.Counters)
 	l.resume()
 	return l.send()
 }
 
-func (saved *savedNode) restore() (*node, error) {
+func restoreNode(saved *savedNode[savedSeries]) (*node, error) {
 	n := &node{
 		Name: saved.Name, Heard: saved.Heard, Interval: saved.Interval, LastUS: saved.LastUS, Opened: saved.Opened,
 		Late: saved.Late, Stopped: saved.Stopped, Logged: logged(saved.Logged),
@@ -53,9 +59,9 @@ func (saved *savedNode) restore() (*node, error) {
 
 func (saved *savedSeries) restoreTo(s *series) error {
 	s.Workload, s.Window = saved.Workload.restore(), saved.Window.restore()
-	s.Peak, s.Written, s.Ended = optional{saved.Peak.Value, saved.Peak.Known}, saved.Written, saved.Ended
-	for i, limit := range saved.Limits {
-		s.Limits[i] = optional{limit.Value, limit.Known}
+	s.Peak, s.Written, s.Ended = saved.Peak.restore(), saved.Written, saved.Ended
+	for _, setting := range saved.Settings {
+		s.Settings = append(s.Settings, setting.restore())
 	}
 	return errors.Join(saved.Hour.restoreTo(&s.Hour), saved.Day.restoreTo(&s.Day), saved.Life.restoreTo(&s.Life))
 }
@@ -72,34 +78,39 @@ func (saved *savedWorkload) restore() schema.Workload {
 	return w
 }
 
-func (saved *savedRollup) restoreTo(r *rollup) error {
+func (saved *savedRollup) restoreTo(r *rollup) (err error) {
 	r.Usage = saved.Usage
-	return errors.Join(r.CPU.UnmarshalBinary(saved.CPU), r.Memory.UnmarshalBinary(saved.Memory))
+	for resource, sketch := range saved.Sketches[:min(len(saved.Sketches), len(r.Sketches))] {
+		if len(sketch) > 0 { // A resource that is new to the table has none.
+			err = errors.Join(err, r.Sketches[resource].UnmarshalBinary(sketch))
+		}
+	}
+	return err
 }
 
 func (saved *savedUsage) restore() usage {
 	u := usage{
 		FirstUS: saved.FirstUS, LastUS: saved.LastUS, Seconds: saved.Seconds, Unobserved: saved.Unobserved,
-		CPU: saved.CPU.restore(), Memory: saved.Memory.restore(), Peak: saved.Peak.asMax(), WorkingPeak: saved.WorkingPeak.asMax(),
+		Peak: saved.Peak.restore(), WorkingPeak: saved.WorkingPeak.restore(),
 	}
 	copy(u.Rise[:], saved.Rise)
+	for resource, r := range saved.Resources[:min(len(saved.Resources), len(u.Resources))] {
+		allocated := meter.Integral{Sum: r.Allocated.Sum, Seconds: r.Allocated.Seconds}
+		u.Resources[resource] = resourceUsage{Used: r.Used.restore(), Allocated: allocated, Unallocated: r.Unallocated}
+	}
+	for slot, gauge := range saved.Gauges[:min(len(saved.Gauges), len(gauges))] {
+		*u.gauge(slot) = gauge.restore()
+	}
 	return u
 }
 
-func (saved *savedResource) restore() resource {
-	used := &saved.Used
-	return resource{
-		Used: meter.Summary{
-			Count:     used.Count,
-			Min:       meter.Min{Lowest: used.Min.Value, Known: used.Min.Known},
-			Max:       used.Max.asMax(),
-			Deviation: meter.Deviation{Seconds: used.Deviation.Seconds, Mean: used.Deviation.Mean, Squares: used.Deviation.Squares},
-		},
-		Allocated:   meter.Integral{Sum: saved.Allocated.Sum, Seconds: saved.Allocated.Seconds},
-		Unallocated: saved.Unallocated,
+func (saved *savedSummary) restore() meter.Summary {
+	return meter.Summary{
+		Count:     saved.Count,
+		Min:       meter.Min{Lowest: saved.Min.Value, Known: saved.Min.Known},
+		Max:       meter.Max{Highest: saved.Max.Value, Known: saved.Max.Known},
+		Deviation: meter.Deviation{Seconds: saved.Deviation.Seconds, Mean: saved.Deviation.Mean, Squares: saved.Deviation.Squares},
 	}
 }
 
-func (saved savedOptional) asMax() meter.Max {
-	return meter.Max{Highest: saved.Value, Known: saved.Known}
-}
+func (saved savedOptional) restore() Number { return NumberOf(saved.Value, saved.Known) }

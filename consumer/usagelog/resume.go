@@ -49,8 +49,9 @@ func (l *Machine) resume() {
 		} else if n.LastUS >= found.UsageUS {
 			continue
 		}
-		// No batch to come may have the name of one that is written.
-		n.Logged, n.Opened = found.logged, found.UsageUS
+		n.Logged = found.logged
+		// A batch is named from this count. Starting it this high keeps new names apart from those that are written.
+		n.Opened = found.UsageUS
 		n.reopen(found.last, s.written)
 	}
 	l.err = errors.Join(l.err, l.refill(s, hours), l.refill(s, windows))
@@ -93,7 +94,8 @@ func (l *Machine) refill(s *survey, at level) error {
 			if found[r.Who] == nil {
 				// It has ended, unless a tick shows otherwise.
 				found[r.Who] = &series{Workload: r.Workload, Written: true, Ended: true}
-				n.Series, n.byKey = append(n.Series, found[r.Who]), nil
+				n.Series = append(n.Series, found[r.Who])
+				n.byKey = nil
 			}
 			into = found[r.Who]
 		}
@@ -109,64 +111,73 @@ func (l *Machine) refillSeries(s *series, at level, r *Record, line *fastjson.Va
 		into = &s.Day
 	}
 	l.addTo(&into.Usage, &u)
-	refillSketch(&into.CPU, r.CPUSketch, &u.CPU)
-	refillSketch(&into.Memory, r.MemSketch, &u.Memory)
+	for resource := range schema.Resources {
+		used := &u.Resources[resource].Used
+		if sketch := r.Resources[resource].Sketch; sketch != nil {
+			into.Sketches[resource].Merge(sketch)
+		} else {
+			// A window has no sketch. It counts at its highest value, as in a report.
+			into.Sketches[resource].Add(used.Max.Highest, time.Duration(used.Deviation.Seconds*float64(time.Second)))
+		}
+	}
 	s.Workload.Image = string(line.GetStringBytes("image"))
-	for i, field := range limitFields {
-		s.Limits[i] = optional{line.GetFloat64(field.String()), line.Exists(field.String())}
+	s.Settings = make([]Number, len(settings))
+	for slot, field := range settings {
+		s.Settings[slot] = NumberOf(line.GetFloat64(field.String()), line.Exists(field.String()))
 	}
-}
-
-// refillSketch counts a window, which has no sketch, at its highest value, as a report does.
-func refillSketch(into, sketch *meter.Quantiles, r *resource) {
-	if sketch != nil {
-		into.Merge(sketch)
-		return
-	}
-	into.Add(r.Used.Max.Highest, time.Duration(r.Used.Deviation.Seconds*float64(time.Second)))
 }
 
 // usageIn reads back what [Machine.writePeriod] wrote.
 func usageIn(r *Record, line *fastjson.Value) usage {
-	u := usage{FirstUS: r.FirstUS, LastUS: r.LastUS, Seconds: r.OrZero(Seconds), Unobserved: r.OrZero(UnobservedSeconds)}
+	u := usage{
+		FirstUS: r.FirstUS, LastUS: r.LastUS, Seconds: r.Seconds.OrZero(), Unobserved: r.UnobservedSeconds.OrZero(),
+		Peak: r.MemPeak, WorkingPeak: r.MemWorkingSetPeak,
+	}
 	for slot, field := range counters {
 		if line.Exists(field.String()) {
 			u.Rise.add(slot, line.GetInt64(field.String()))
 		}
 	}
-	u.CPU = resourceIn(r, line, schema.CPUCores, CPUAllocCoreSeconds, CPUUnallocCoreSeconds)
-	u.Memory = resourceIn(r, line, schema.MemWorkingSetBytes, MemAllocByteSeconds, MemUnallocByteSeconds)
-	// These sums have more digits than the averages.
-	if used := &u.CPU.Used.Deviation; used.Seconds > 0 {
-		used.Mean = r.OrZero(CPUUsageUS) / 1e6 / used.Seconds
+	for slot, field := range gauges {
+		if line.Exists(field.String()) { // Only its highest value was written.
+			u.gauge(slot).Max.Add(line.GetFloat64(field.String()), 0)
+		} else if meters := metersIn(line, field, u.Seconds); meters.Count > 0 {
+			*u.gauge(slot) = meters
+		}
 	}
-	if used := &u.Memory.Used.Deviation; used.Seconds > 0 {
-		used.Mean = r.OrZero(MemByteSeconds) / used.Seconds
+	for resource := range schema.Resources {
+		u.Resources[resource] = resourceIn(r, line, resource)
 	}
-	u.Peak.Highest, u.Peak.Known = r.Get(MemPeakBytes)
-	u.WorkingPeak.Highest, u.WorkingPeak.Known = r.Get(MemWorkingSetPeak)
 	return u
 }
 
-func resourceIn(r *Record, line *fastjson.Value, of schema.Field, alloc, unalloc Figure) (into resource) {
-	figure := func(suffix string) float64 { return line.GetFloat64(of.String() + suffix) }
-	seconds := r.OrZero(Seconds)
-	if count := int64(figure("_count")); count > 0 {
-		into.Used = meter.Summary{
-			Count:     count,
-			Min:       meter.Min{Lowest: figure("_min"), Known: true},
-			Max:       meter.Max{Highest: figure("_max"), Known: true},
-			Deviation: meter.Deviation{Seconds: seconds, Squares: figure("_stddev") * figure("_stddev") * seconds},
-		}
+func resourceIn(r *Record, line *fastjson.Value, resource schema.Resource) resourceUsage {
+	figures, seconds := &r.Resources[resource], r.Seconds.OrZero()
+	used := figures.Used.OrZero() / UsedScale(resource)
+	into := resourceUsage{Used: metersIn(line, resources[resource].Use, seconds), Unallocated: used}
+	if into.Used.Deviation.Seconds > 0 {
+		into.Used.Deviation.Mean = used / seconds // The total has more digits than the average.
 	}
-	if allocated, isSet := r.Get(alloc); isSet {
-		into.Allocated, into.Unallocated = meter.Integral{Sum: allocated, Seconds: seconds}, r.OrZero(unalloc)
-	} else if of == schema.CPUCores {
-		into.Unallocated = r.OrZero(CPUUsageUS) / 1e6
-	} else {
-		into.Unallocated = r.OrZero(MemByteSeconds)
+	if allocated, isSet := figures.Allocated.Get(); isSet {
+		into.Allocated = meter.Integral{Sum: allocated, Seconds: seconds}
+		into.Unallocated = figures.Unallocated.OrZero()
 	}
 	return into
+}
+
+// metersIn reads back what [line.meters] wrote.
+func metersIn(line *fastjson.Value, of schema.Field, seconds float64) meter.Summary {
+	figure := func(suffix string) float64 { return line.GetFloat64(of.String() + suffix) }
+	count := int64(figure("_count"))
+	if count <= 0 {
+		return meter.Summary{}
+	}
+	return meter.Summary{
+		Count:     count,
+		Min:       meter.Min{Lowest: figure("_min"), Known: true},
+		Max:       meter.Max{Highest: figure("_max"), Known: true},
+		Deviation: meter.Deviation{Seconds: seconds, Mean: figure("_avg"), Squares: figure("_stddev") * figure("_stddev") * seconds},
+	}
 }
 
 // recall takes a tick that the records have already. The last such ticks say which workloads live on.
@@ -178,8 +189,8 @@ func (l *Machine) recall(n *node, p *piece) {
 	for i := range p.tick.Series {
 		r := &p.tick.Series[i]
 		s = n.find(&r.Sample.Workload, s)
-		s.noteLimits(&r.Sample.Values)
+		s.noteLast(&r.Sample.Values)
 		s.Written, s.Ended = true, r.Ended
 	}
-	n.byKey = nil // to count those that have ended anew
+	n.byKey = nil // Making it again counts those that have ended.
 }

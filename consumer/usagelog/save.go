@@ -1,10 +1,13 @@
 package usagelog
 
-import "github.com/usagebus/usagebus/schema"
+import (
+	"github.com/usagebus/usagebus/consumer/meter"
+	"github.com/usagebus/usagebus/schema"
+)
 
 // Save implements [consumer.Machine].
 func (l *Machine) Save() ([]byte, error) {
-	saved := savedState{Nodes: map[string]savedNode{}, LookAt: l.state.LookAt, Counters: counterNames(), BeganUS: l.state.BeganUS}
+	saved := savedState{Nodes: map[string]savedNode[savedSeries]{}, LookAt: l.state.LookAt, Slots: presentSlots(), BeganUS: l.state.BeganUS}
 	for name, n := range l.state.Nodes {
 		saved.Nodes[name] = n.save()
 	}
@@ -19,8 +22,8 @@ func (l *Machine) Save() ([]byte, error) {
 	return data, err
 }
 
-func (n *node) save() savedNode {
-	saved := savedNode{
+func (n *node) save() savedNode[savedSeries] {
+	saved := savedNode[savedSeries]{
 		Name: n.Name, Heard: n.Heard, Interval: n.Interval, LastUS: n.LastUS, Opened: n.Opened, Late: n.Late, Stopped: n.Stopped,
 		Logged: savedLogged(n.Logged), Own: n.Own.save(), Series: make([]savedSeries, len(n.Series)),
 	}
@@ -35,11 +38,12 @@ func (n *node) save() savedNode {
 
 func (s *series) save() savedSeries {
 	saved := savedSeries{
-		Workload: saveWorkload(&s.Workload), Peak: savedOptional{Value: s.Peak.Value, Known: s.Peak.Known}, Written: s.Written, Ended: s.Ended,
+		Workload: saveWorkload(&s.Workload), Settings: make([]savedOptional, len(s.Settings)),
+		Peak: saveNumber(s.Peak), Written: s.Written, Ended: s.Ended,
 		Window: s.Window.save(), Hour: s.Hour.save(), Day: s.Day.save(), Life: s.Life.save(),
 	}
-	for i, limit := range s.Limits {
-		saved.Limits[i] = savedOptional{Value: limit.Value, Known: limit.Known}
+	for slot, setting := range s.Settings {
+		saved.Settings[slot] = saveNumber(setting)
 	}
 	return saved
 }
@@ -57,32 +61,37 @@ func saveWorkload(w *schema.Workload) savedWorkload {
 }
 
 func (r *rollup) save() savedRollup {
-	saved := savedRollup{Usage: r.Usage}
-	saved.CPU, _ = r.CPU.MarshalBinary() // it has no way to fail
-	saved.Memory, _ = r.Memory.MarshalBinary()
+	saved := savedRollup{Usage: r.Usage, Sketches: make([][]byte, len(r.Sketches))}
+	for resource := range r.Sketches {
+		saved.Sketches[resource], _ = r.Sketches[resource].MarshalBinary() // It has no way to fail.
+	}
 	return saved
 }
 
 // save borrows the rises.
 func (u *usage) save() savedUsage {
-	return savedUsage{
+	saved := savedUsage{
 		FirstUS: u.FirstUS, LastUS: u.LastUS, Seconds: u.Seconds, Unobserved: u.Unobserved, Rise: u.Rise[:len(counters)],
-		CPU: u.CPU.save(), Memory: u.Memory.save(),
-		Peak:        savedOptional{Value: u.Peak.Highest, Known: u.Peak.Known},
-		WorkingPeak: savedOptional{Value: u.WorkingPeak.Highest, Known: u.WorkingPeak.Known},
+		Resources: make([]savedResource, len(u.Resources)), Peak: saveNumber(u.Peak), WorkingPeak: saveNumber(u.WorkingPeak),
+	}
+	for resource := range u.Resources {
+		r := &u.Resources[resource]
+		allocated := savedIntegral{Sum: r.Allocated.Sum, Seconds: r.Allocated.Seconds}
+		saved.Resources[resource] = savedResource{Used: saveSummary(&r.Used), Allocated: allocated, Unallocated: r.Unallocated}
+	}
+	for slot := range u.Gauges {
+		saved.Gauges = append(saved.Gauges, saveSummary(&u.Gauges[slot]))
+	}
+	return saved
+}
+
+func saveSummary(m *meter.Summary) savedSummary {
+	return savedSummary{
+		Count:     m.Count,
+		Min:       savedOptional{Value: m.Min.Lowest, Known: m.Min.Known},
+		Max:       savedOptional{Value: m.Max.Highest, Known: m.Max.Known},
+		Deviation: savedDeviation{Seconds: m.Deviation.Seconds, Mean: m.Deviation.Mean, Squares: m.Deviation.Squares},
 	}
 }
 
-func (r *resource) save() savedResource {
-	used := &r.Used
-	return savedResource{
-		Used: savedSummary{
-			Count:     used.Count,
-			Min:       savedOptional{Value: used.Min.Lowest, Known: used.Min.Known},
-			Max:       savedOptional{Value: used.Max.Highest, Known: used.Max.Known},
-			Deviation: savedDeviation{Seconds: used.Deviation.Seconds, Mean: used.Deviation.Mean, Squares: used.Deviation.Squares},
-		},
-		Allocated:   savedIntegral{Sum: r.Allocated.Sum, Seconds: r.Allocated.Seconds},
-		Unallocated: r.Unallocated,
-	}
-}
+func saveNumber(n Number) savedOptional { return savedOptional{Value: n.OrZero(), Known: n.IsKnown()} }

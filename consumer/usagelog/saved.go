@@ -6,27 +6,34 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/stored"
 )
 
-var format = stored.Format[savedState]{Upgrades: []stored.Step{stored.Extended}}
+var format = stored.Format[savedState]{Upgrades: []stored.Step{stored.Upgrade(savedStateV1.upgrade)}}
 
 type savedState struct {
-	Nodes  map[string]savedNode `msgpack:"nodes"`
-	LookAt time.Time            `msgpack:"look_at"`
-	// Counters names the slots of each usage's rises.
-	Counters []string        `msgpack:"counters"`
-	BeganUS  int64           `msgpack:"began_us"`
-	Departed []savedDeparted `msgpack:"departed"`
-	Refused  []savedRefusal  `msgpack:"refused"`
+	Nodes    map[string]savedNode[savedSeries] `msgpack:"nodes"`
+	LookAt   time.Time                         `msgpack:"look_at"`
+	Slots    savedSlots                        `msgpack:"slots"`
+	BeganUS  int64                             `msgpack:"began_us"`
+	Departed []savedDeparted                   `msgpack:"departed"`
+	Refused  []savedRefusal                    `msgpack:"refused"`
 }
 
-type savedNode struct {
+// savedSlots names the places in the lists that each series holds.
+type savedSlots struct {
+	Counters  []string `msgpack:"counters"`
+	Settings  []string `msgpack:"settings"`
+	Gauges    []string `msgpack:"gauges"`
+	Resources []string `msgpack:"resources"`
+}
+
+type savedNode[Series any] struct {
 	Name     string         `msgpack:"name"`
 	Heard    time.Time      `msgpack:"heard"`
 	Interval time.Duration  `msgpack:"interval"`
 	LastUS   int64          `msgpack:"last_us"`
 	Open     [3]savedPeriod `msgpack:"open"` // the window, the hour and the day
 	Opened   int64          `msgpack:"opened"`
-	Own      savedSeries    `msgpack:"own"`
-	Series   []savedSeries  `msgpack:"series"`
+	Own      Series         `msgpack:"own"`
+	Series   []Series       `msgpack:"series"`
 	Late     bool           `msgpack:"late"`
 	Stopped  bool           `msgpack:"stopped"`
 	Logged   savedLogged    `msgpack:"logged"`
@@ -59,16 +66,15 @@ type savedRefusal struct {
 }
 
 type savedSeries struct {
-	Workload savedWorkload `msgpack:"workload"`
-	// Limits are those of CPU, its allocation, memory and its allocation.
-	Limits  [4]savedOptional `msgpack:"limits"`
-	Peak    savedOptional    `msgpack:"peak"`
-	Written bool             `msgpack:"written"`
-	Ended   bool             `msgpack:"ended"`
-	Window  savedUsage       `msgpack:"window"`
-	Hour    savedRollup      `msgpack:"hour"`
-	Day     savedRollup      `msgpack:"day"`
-	Life    savedRollup      `msgpack:"life"`
+	Workload savedWorkload   `msgpack:"workload"`
+	Settings []savedOptional `msgpack:"settings"`
+	Peak     savedOptional   `msgpack:"peak"`
+	Written  bool            `msgpack:"written"`
+	Ended    bool            `msgpack:"ended"`
+	Window   savedUsage      `msgpack:"window"`
+	Hour     savedRollup     `msgpack:"hour"`
+	Day      savedRollup     `msgpack:"day"`
+	Life     savedRollup     `msgpack:"life"`
 }
 
 type savedWorkload struct {
@@ -97,9 +103,8 @@ type savedLabel struct {
 type savedRollup struct {
 	// Usage is a savedUsage as msgpack, so an upgrade of that type must reach in here too.
 	Usage []byte `msgpack:"usage"`
-	// The sketches are encoded as in the log's records.
-	CPU    []byte `msgpack:"cpu"`
-	Memory []byte `msgpack:"memory"`
+	// Sketches has one for each resource, encoded as in the log's records.
+	Sketches [][]byte `msgpack:"sketches"`
 }
 
 // The types below are arrays, since the names of their fields would be most of the state.
@@ -110,7 +115,8 @@ type savedUsage struct {
 	Seconds, Unobserved float64
 	// Rise has one more than what each counter rose by, and 0 if that is unknown.
 	Rise              []int64
-	CPU, Memory       savedResource
+	Resources         []savedResource
+	Gauges            []savedSummary
 	Peak, WorkingPeak savedOptional
 }
 

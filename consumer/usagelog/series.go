@@ -5,16 +5,16 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-var limitFields = [...]schema.Field{schema.CPULimitCores, schema.CPUAllocCores, schema.MemLimitBytes, schema.MemAllocBytes}
-
+// series is all that the log holds of one workload, or of a node itself.
 type series struct {
 	Workload schema.Workload
-	// Limits and the kernel's Peak are as in the last sample.
-	Limits  [len(limitFields)]optional
-	Peak    optional
+	// Settings, which has a slot for each of [settings], and the kernel's Peak are as in the last sample.
+	Settings []Number
+	Peak     Number
+	// Written says that some record has its name.
 	Written bool
 	Ended   bool
-	next    *series // in the last tick
+	next    *series // the one that followed it in the last tick
 
 	Window usage
 	// Hour has the usage of the windows that are written, and the sketches of the open one too.
@@ -25,20 +25,19 @@ type series struct {
 }
 
 type rollup struct {
-	Usage packed
-	sketches
+	Usage    packed
+	Sketches sketches
 }
 
-type optional struct {
-	Value float64
-	Known bool
-}
-
-func (s *series) noteLimits(values *schema.Values) {
-	for i, field := range limitFields {
-		s.Limits[i].Value, s.Limits[i].Known = values.Get(field)
+// noteLast keeps what records have of a series' last sample.
+func (s *series) noteLast(values *schema.Values) {
+	if len(s.Settings) != len(settings) {
+		s.Settings = make([]Number, len(settings))
 	}
-	s.Peak.Value, s.Peak.Known = values.Get(schema.MemPeakBytes)
+	for slot, field := range settings {
+		s.Settings[slot] = NumberOf(values.Get(field))
+	}
+	s.Peak = NumberOf(values.Get(schema.MemPeakBytes))
 }
 
 // charge adds a piece of a reading to a series' open window.
@@ -48,16 +47,19 @@ func (s *series) charge(p *piece, r *history.Reading) {
 		return
 	}
 	u, values := &s.Window, &r.Sample.Values
-	u.add(p, r, before, through, &s.Hour.sketches)
+	u.add(p, r, before, through, &s.Hour.Sketches)
 
-	used, isKnown := values.Get(schema.MemUsageBytes)
-	if isKnown {
-		u.Peak.Add(used, 0)
+	used := NumberOf(values.Get(schema.MemUsageBytes))
+	if r.Sample.Type == schema.TypeNode {
+		used = NumberOf(schema.Memory.NodeUse(values))
 	}
+	u.Peak.Raise(used)
 	// The kernel's peak is of the whole life. It belongs to this window if it has just risen.
-	if peak := values.OrZero(schema.MemPeakBytes); through == 1 && peak > s.Peak.Value && (s.Peak.Known || r.Rise.Has(schema.CPUUsageUS)) {
-		u.Peak.Add(peak, 0)
-		// The cache that is idle now is taken to have been so then.
-		u.WorkingPeak.Add(peak-max(0, used-values.OrZero(schema.MemWorkingSetBytes)), 0)
+	peak := values.OrZero(schema.MemPeakBytes)
+	if through == 1 && peak > s.Peak.OrZero() && (s.Peak.IsKnown() || r.Rise.Has(schema.CPUUsageUS)) {
+		// The cache that is idle now is taken to have been idle at the peak too.
+		idleCache := max(0, used.OrZero()-values.OrZero(schema.MemWorkingSetBytes))
+		u.Peak.Raise(NumberOf(peak, true))
+		u.WorkingPeak.Raise(NumberOf(max(0, peak-idleCache), true))
 	}
 }

@@ -120,7 +120,7 @@ func (s *survey) readMessages(ctx context.Context, kind Kind, wantsDay func(time
 }
 
 // cutUnfinished ends each open file with its last whole line, and for a period with its last whole batch.
-// What a crash left after that is made again, as no node's record vouches for it.
+// What a crash left after that is made again, since a batch without its node's record is not known to be whole.
 func cutUnfinished(dir string) (err error) {
 	for _, file := range list(dir) {
 		if !file.Compressed {

@@ -1,6 +1,7 @@
 package usagelog
 
 import (
+	"iter"
 	"math"
 	"time"
 
@@ -15,12 +16,29 @@ type usage struct {
 	// Unobserved is the part of Seconds in which no publisher ran.
 	Seconds, Unobserved float64
 	Rise                rises
-	CPU, Memory         resource
-	// Peak is the highest usage, and WorkingPeak the highest working set, that the kernel's peak shows.
-	Peak, WorkingPeak meter.Max
+	Resources           [schema.Resources]resourceUsage
+	// Gauges is nil, or has a slot for each of [gauges].
+	Gauges []meter.Summary
+	// Peak is the highest memory usage, and WorkingPeak the highest working set, that the kernel's peak shows.
+	Peak, WorkingPeak Number
 }
 
-type resource struct {
+// rises has, for each of [counters], one more than what it rose by, and 0 if that is unknown.
+type rises [schema.NumCounters]int64
+
+func (r *rises) add(slot int, rise int64) { r[slot] = min(max(r[slot], 1)+rise, 1<<62) }
+
+func (r *rises) all() iter.Seq2[int, int64] {
+	return func(yield func(int, int64) bool) {
+		for slot, held := range r {
+			if held > 0 && !yield(slot, held-1) {
+				return
+			}
+		}
+	}
+}
+
+type resourceUsage struct {
 	Used      meter.Summary
 	Allocated meter.Integral
 	// Unallocated is the part of what was used for which there was no allocation, in unit-seconds.
@@ -28,20 +46,26 @@ type resource struct {
 }
 
 // sketches are of hours and longer, so they are kept apart from each window's usage.
-type sketches struct {
-	CPU    meter.Quantiles
-	Memory meter.Quantiles
-}
+type sketches [schema.Resources]meter.Quantiles
 
 func (s *sketches) merge(other *sketches) {
-	s.CPU.Merge(&other.CPU)
-	s.Memory.Merge(&other.Memory)
+	for resource := range s {
+		s[resource].Merge(&other[resource])
+	}
 }
 
-func (r *resource) merge(other *resource) {
+func (r *resourceUsage) merge(other *resourceUsage) {
 	r.Used.Merge(&other.Used)
 	r.Allocated.Merge(&other.Allocated)
 	r.Unallocated += other.Unallocated
+}
+
+// gauge returns the meter in a slot. A series that has no gauges never pays for them.
+func (u *usage) gauge(slot int) *meter.Summary {
+	if u.Gauges == nil {
+		u.Gauges = make([]meter.Summary, len(gauges))
+	}
+	return &u.Gauges[slot]
 }
 
 func (u *usage) isEmpty() bool { return u.LastUS == 0 }
@@ -56,10 +80,14 @@ func (u *usage) merge(other *usage) {
 	for slot, rise := range other.Rise.all() {
 		u.Rise.add(slot, rise)
 	}
-	u.CPU.merge(&other.CPU)
-	u.Memory.merge(&other.Memory)
-	u.Peak.Merge(&other.Peak)
-	u.WorkingPeak.Merge(&other.WorkingPeak)
+	for resource := range u.Resources {
+		u.Resources[resource].merge(&other.Resources[resource])
+	}
+	for slot := range other.Gauges {
+		u.gauge(slot).Merge(&other.Gauges[slot])
+	}
+	u.Peak.Raise(other.Peak)
+	u.WorkingPeak.Raise(other.WorkingPeak)
 }
 
 func (u *usage) cover(firstUS, lastUS int64) {
@@ -127,30 +155,48 @@ func (u *usage) add(p *piece, r *history.Reading, before, through float64, hour 
 	}
 
 	span := time.Duration(float64(meter.Lived(t, r)) * (through - before))
-	if u.Seconds += span.Seconds(); t.NewRun && t.Span > history.MissedTicks*t.Interval() {
+	u.Seconds += span.Seconds()
+	if t.NewRun && t.Span > history.MissedTicks*t.Interval() {
 		u.Unobserved += span.Seconds()
 	}
-	cpuAllocation, memoryAllocation := schema.CPUAllocCores, schema.MemAllocBytes
-	memory, hasMemory := values.Get(schema.MemWorkingSetBytes)
-	if r.Sample.Type == schema.TypeNode {
-		cpuAllocation, memoryAllocation = schema.CPUCount, schema.MemTotalBytes
-		memory = max(0, values.OrZero(schema.MemTotalBytes)-values.OrZero(schema.MemAvailableBytes))
-		hasMemory = values.Has(schema.MemTotalBytes) && values.Has(schema.MemAvailableBytes)
-		u.Peak.Merge(&meter.Max{Highest: memory, Known: hasMemory})
+	for slot, field := range gauges {
+		if value, known := values.Get(field); known {
+			u.gauge(slot).Add(value, span)
+		}
 	}
-	cores, _, hasCores := meter.Level(t, r, schema.CPUCores)
-	u.CPU.add(cores, hasCores, values, cpuAllocation, span, &hour.CPU)
-	u.Memory.add(memory, hasMemory, values, memoryAllocation, span, &hour.Memory)
+	for resource := range schema.Resources {
+		used, allocated := levelsOf(resource, t, r)
+		u.Resources[resource].add(used, allocated, span, &hour[resource])
+	}
 }
 
-func (r *resource) add(used float64, known bool, values *schema.Values, allocation schema.Field, span time.Duration, hour *meter.Quantiles) {
-	if known {
-		r.Used.Add(used, span)
-		hour.Add(used, span)
+// levelsOf returns how much of a resource a reading uses, and has allocated. A node's allocation is its capacity.
+func levelsOf(resource schema.Resource, t *history.Tick, r *history.Reading) (used, allocated Number) {
+	d, values := &resources[resource], &r.Sample.Values
+	isNode := r.Sample.Type == schema.TypeNode
+	switch {
+	case d.Metering == schema.ByRate:
+		busyUS, _, known := meter.Level(t, r, d.Busy)
+		used = NumberOf(busyUS/1e6, known)
+	case isNode:
+		used = NumberOf(resource.NodeUse(values))
+	default:
+		used = NumberOf(values.Get(d.Use))
 	}
-	if allocated, set := values.Get(allocation); set {
-		r.Allocated.Add(allocated, span)
-	} else if known {
-		r.Unallocated += used * span.Seconds()
+	if isNode {
+		return used, NumberOf(values.Get(d.Capacity))
+	}
+	return used, NumberOf(values.Get(d.Allocation))
+}
+
+func (r *resourceUsage) add(used, allocated Number, span time.Duration, hour *meter.Quantiles) {
+	if value, known := used.Get(); known {
+		r.Used.Add(value, span)
+		hour.Add(value, span)
+	}
+	if value, isSet := allocated.Get(); isSet {
+		r.Allocated.Add(value, span)
+	} else {
+		r.Unallocated += used.OrZero() * span.Seconds()
 	}
 }

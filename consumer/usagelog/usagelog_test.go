@@ -19,7 +19,6 @@ import (
 	. "github.com/usagebus/usagebus/consumer/consumertest"
 	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/consumer/usagelog"
-	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -88,7 +87,7 @@ func (l *log) crash() {
 // start begins from the last checkpoint, as after a crash.
 func (l *log) start() {
 	l.crash()
-	l.log = must(usagelog.Open(l.dir, l.config, usagelog.Retention{Keep: when.Duration(l.keep)}))
+	l.log = must(usagelog.Open(l.dir, l.config, usagelog.Retention{Keep: usagelog.Age(l.keep)}))
 	l.outputs = must(output.Load(l.dir))
 	l.machine = must(l.log.Program(l.t.Context(), "test").Build(&consumer.Env{Outputs: l.outputs}))[0].(*usagelog.Machine)
 	l.feed = consumer.NewFeed(l.machine)

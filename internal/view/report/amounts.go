@@ -1,122 +1,96 @@
 package report
 
-import "github.com/usagebus/usagebus/consumer/usagelog"
-
-const (
-	gibibyte       = 1 << 30
-	secondsPerHour = 3600
+import (
+	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/schema"
 )
 
-// Amount is something that a row adds up.
-type Amount uint8
+const secondsPerHour = 3600
 
-// The amounts. Those up to OOMKills are known of nodes too.
-const (
-	CPUCoreSeconds Amount = iota
-	MemByteSeconds
-	IOReadBytes
-	IOWriteBytes
-	NetRxBytes
-	NetTxBytes
-	OOMKills
-	CPUAllocCoreSeconds
-	MemAllocByteSeconds
-	// What was used while there was an allocation.
-	CPUUsedOfAlloc
-	MemUsedOfAlloc
-	// MemPeakBytes is the highest usage of any one workload.
-	MemPeakBytes
-	amounts
-)
+var resources = schema.ResourceDefinitions()
 
-// Amounts holds each amount, or its absence.
+// Amounts is what a row adds up. An amount is absent if no record had it.
 type Amounts struct {
-	values [amounts]float64
-	known  uint16
+	resources [schema.Resources]resourceAmounts
+	// rises has a sum for each of [usagelog.ReportedCounters].
+	rises [len(usagelog.ReportedCounters)]usagelog.Number
+	// memPeak is the highest usage of any one workload.
+	memPeak usagelog.Number
 }
 
-// Get returns an amount, and whether any record had it.
-func (a *Amounts) Get(amount Amount) (float64, bool) {
-	return a.values[amount], a.known&(1<<amount) != 0
+// resourceAmounts are in unit-seconds.
+type resourceAmounts struct {
+	used, allocated usagelog.Number
+	// usedOfAllocated is what was used while there was an allocation.
+	usedOfAllocated usagelog.Number
 }
-
-func (a *Amounts) add(amount Amount, value float64, known bool) {
-	if !known {
-		return
-	}
-	if a.known |= 1 << amount; amount == MemPeakBytes {
-		a.values[amount] = max(a.values[amount], value)
-	} else {
-		a.values[amount] += value
-	}
-}
-
-func (a *Amounts) merge(other *Amounts) {
-	for amount := range amounts {
-		value, known := other.Get(amount)
-		a.add(amount, value, known)
-	}
-}
-
-var counted = [...]usagelog.Figure{usagelog.IOReadBytes, usagelog.IOWriteBytes, usagelog.NetRxBytes, usagelog.NetTxBytes, usagelog.OOMKills}
-
-// resource says where CPU or memory is found in records and in rows.
-type resource struct {
-	usedIn, allocIn, unallocIn usagelog.Figure
-	usedUnit                   float64
-	used, alloc, usedOfAlloc   Amount
-	// perHour is the amount in a core-hour or a GiB-hour.
-	perHour float64
-}
-
-var (
-	cpu = resource{
-		usagelog.CPUUsageUS, usagelog.CPUAllocCoreSeconds, usagelog.CPUUnallocCoreSeconds, 1e6,
-		CPUCoreSeconds, CPUAllocCoreSeconds, CPUUsedOfAlloc, secondsPerHour,
-	}
-	memory = resource{
-		usagelog.MemByteSeconds, usagelog.MemAllocByteSeconds, usagelog.MemUnallocByteSeconds, 1,
-		MemByteSeconds, MemAllocByteSeconds, MemUsedOfAlloc, secondsPerHour * gibibyte,
-	}
-)
 
 func amountsOf(p piece) (a Amounts) {
-	for _, r := range [...]*resource{&cpu, &memory} {
-		used, isKnown := p.share(r.usedIn)
-		allocated, hasAlloc := p.share(r.allocIn)
-		unallocated, _ := p.share(r.unallocIn)
-		a.add(r.used, used/r.usedUnit, isKnown)
-		a.add(r.alloc, allocated, hasAlloc)
-		a.add(r.usedOfAlloc, max(0, used/r.usedUnit-unallocated), isKnown && hasAlloc)
+	for resource := range schema.Resources {
+		figures := &p.Resources[resource]
+		used := p.share(figures.Used) / usagelog.UsedScale(resource)
+		isUsed, isAllocated := figures.Used.IsKnown(), figures.Allocated.IsKnown()
+		a.resources[resource] = resourceAmounts{
+			used:            usagelog.NumberOf(used, isUsed),
+			allocated:       usagelog.NumberOf(p.share(figures.Allocated), isAllocated),
+			usedOfAllocated: usagelog.NumberOf(max(0, used-p.share(figures.Unallocated)), isUsed && isAllocated),
+		}
 	}
-	for i, figure := range counted {
-		count, known := p.count(figure)
-		a.add(IOReadBytes+Amount(i), count, known)
+	for i, rise := range p.Rises {
+		a.rises[i] = usagelog.NumberOf(p.count(rise), rise.IsKnown())
 	}
-	peak, known := p.Get(usagelog.MemPeakBytes)
-	a.add(MemPeakBytes, peak, known)
+	a.memPeak = p.MemPeak
 	return a
 }
 
-func (r *resource) hours(a *Amounts, of Amount) (float64, bool) {
-	value, known := a.Get(of)
-	return value / r.perHour, known
+func (a *Amounts) merge(other *Amounts) {
+	for resource := range schema.Resources {
+		sum, more := &a.resources[resource], &other.resources[resource]
+		sum.used.Add(more.used)
+		sum.allocated.Add(more.allocated)
+		sum.usedOfAllocated.Add(more.usedOfAllocated)
+	}
+	for i := range a.rises {
+		a.rises[i].Add(other.rises[i])
+	}
+	a.memPeak.Raise(other.memPeak)
+}
+
+// addUnattributed adds what a node used beyond its workloads. A node's counters are coarser
+// than a cgroup's, so only the difference over a whole period is kept from going below zero.
+func (a *Amounts) addUnattributed(node, workloads *Amounts) {
+	beyond := func(whole, part usagelog.Number) usagelog.Number {
+		return usagelog.NumberOf(max(0, whole.OrZero()-part.OrZero()), whole.IsKnown())
+	}
+	for resource := range schema.Resources {
+		a.resources[resource].used.Add(beyond(node.resources[resource].used, workloads.resources[resource].used))
+	}
+	for i := range a.rises {
+		a.rises[i].Add(beyond(node.rises[i], workloads.rises[i]))
+	}
+}
+
+// billedHours turns unit-seconds into the hours that are priced, such as GiB-hours.
+func billedHours(resource schema.Resource, unitSeconds float64) float64 {
+	return unitSeconds / (secondsPerHour * resources[resource].BilledSize)
 }
 
 // efficiency leaves out the workloads that have no allocation, or one of those could hide the others' waste.
-func (r *resource) efficiency(a *Amounts) (float64, bool) {
-	used, known := a.Get(r.usedOfAlloc)
-	return used / a.values[r.alloc], known && a.values[r.alloc] > 0
+func (r *resourceAmounts) efficiency() (float64, bool) {
+	used, known := r.usedOfAllocated.Get()
+	allocated := r.allocated.OrZero()
+	return used / allocated, known && allocated > 0
 }
 
 // Cost returns the price of some amounts.
-func (p Prices) Cost(a *Amounts) float64 {
-	charged := func(r *resource) float64 {
-		amount := a.values[r.used]
+func (p Prices) Cost(a *Amounts) (cost float64) {
+	for resource := range schema.Resources {
+		r := &a.resources[resource]
+		charged := r.used.OrZero()
 		if p.OfAllocation {
-			amount += a.values[r.alloc] - a.values[r.usedOfAlloc]
+			charged += r.allocated.OrZero() - r.usedOfAllocated.OrZero()
 		}
-		return amount / r.perHour
+		cost += p.PerHour[resource] * billedHours(resource, charged)
 	}
-	return p.CoreHour*charged(&cpu) + p.GiBHour*charged(&memory)
+	return cost
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const (
@@ -35,6 +36,8 @@ type Basis struct {
 	Damage      []usagelog.Damage
 	DamageCount int
 
+	// seen marks the resources that some record has.
+	seen            [schema.Resources]bool
 	observed        map[string]coverage // by node
 	firstUS, lastUS int64
 }
@@ -49,6 +52,16 @@ func newBasis(q Query) *Basis {
 	return &Basis{Query: q, observed: map[string]coverage{}}
 }
 
+// resources returns those that get columns: the universal ones, and any other that the period has.
+func (b *Basis) resources() (shown []schema.Resource) {
+	for resource := range schema.Resources {
+		if resource.IsUniversal() || b.seen[resource] {
+			shown = append(shown, resource)
+		}
+	}
+	return shown
+}
+
 func (b *Basis) observe(node string, more coverage) {
 	had := b.observed[node]
 	b.observed[node] = coverage{had.seconds + more.seconds, max(had.lastUS, more.lastUS)}
@@ -61,16 +74,15 @@ type Gap struct {
 }
 
 func (b *Basis) note(damage usagelog.Damage) {
-	if b.DamageCount++; len(b.Damage) < maxNamedDamage {
+	b.DamageCount++
+	if len(b.Damage) < maxNamedDamage {
 		b.Damage = append(b.Damage, damage)
 	}
 }
 
 // cover takes a piece of a node's own record.
 func (b *Basis) cover(p piece, fromUS, toUS int64) {
-	seconds, _ := p.share(usagelog.Seconds)
-	unobserved, _ := p.share(usagelog.UnobservedSeconds)
-	b.observe(p.Node, coverage{seconds - unobserved, toUS})
+	b.observe(p.Node, coverage{p.share(p.Seconds) - p.share(p.UnobservedSeconds), toUS})
 	b.widen(fromUS, toUS)
 }
 
@@ -138,7 +150,8 @@ func (b *Basis) periodNotes() []string {
 func spell(d time.Duration) (text string) {
 	for i, unit := range []time.Duration{dayLength, time.Hour, time.Minute, time.Second} {
 		if d >= unit {
-			text, d = fmt.Sprintf("%s%d%c", text, d/unit, "dhms"[i]), d%unit
+			text += fmt.Sprintf("%d%c", d/unit, "dhms"[i])
+			d %= unit
 		}
 	}
 	return text

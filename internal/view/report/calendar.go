@@ -43,7 +43,8 @@ type stretches []stretch
 func (q *Query) stretchesOf(day time.Time) (all stretches) {
 	for t := day; t.Before(day.Add(dayLength)); t = t.Add(zoneStep) {
 		s := stretch{t.UnixMicro(), t.Add(zoneStep).UnixMicro(), bucketAt(t.In(q.Period.Zone), q.Per)}
-		if s.fromUS = max(s.fromUS, q.Period.Since.UnixMicro()); !q.Period.Until.IsZero() {
+		s.fromUS = max(s.fromUS, q.Period.Since.UnixMicro())
+		if !q.Period.Until.IsZero() {
 			s.toUS = min(s.toUS, q.Period.Until.UnixMicro())
 		}
 		switch last := len(all) - 1; {

@@ -23,15 +23,12 @@ type piece struct {
 	before, through float64
 }
 
-func (p piece) share(figure usagelog.Figure) (float64, bool) {
-	value, known := p.Get(figure)
-	return value * (p.through - p.before), known
-}
+// share returns the piece's part of one of the record's figures, and 0 for one that is absent.
+func (p piece) share(figure usagelog.Number) float64 { return figure.OrZero() * (p.through - p.before) }
 
 // count is like share, but whole. Rounding the running total keeps the pieces' sum exact.
-func (p piece) count(figure usagelog.Figure) (float64, bool) {
-	value, known := p.Get(figure)
-	return math.Round(value*p.through) - math.Round(value*p.before), known
+func (p piece) count(figure usagelog.Number) float64 {
+	return math.Round(figure.OrZero()*p.through) - math.Round(figure.OrZero()*p.before)
 }
 
 // dayReader counts each use in a UTC day once, from the coarsest record that has it and fits a bucket.
@@ -64,7 +61,8 @@ func (s *scan) readDay(ctx context.Context, day dayFiles, add func(*Key, piece))
 		d.kind = kind
 		d.hasFiner = slices.ContainsFunc(coarseToFine[i+1:], func(finer usagelog.Kind) bool { return day.files[finer] != nil })
 		for _, file := range day.files[kind] {
-			d.waiting, d.isDamaged = map[usagelog.Batch][]usagelog.Record{}, false
+			d.waiting = map[usagelog.Batch][]usagelog.Record{}
+			d.isDamaged = false
 			if err := reader.Read(ctx, file); err != nil {
 				return d.found, err
 			}
@@ -105,7 +103,8 @@ func (d *dayReader) take(r *usagelog.Record) error {
 	if !isBegun {
 		records, d.spare = d.spare, nil
 	}
-	if records = append(records, *r); !r.IsNode {
+	records = append(records, *r)
+	if !r.IsNode {
 		d.waiting[batch] = records
 		return nil
 	}
@@ -116,7 +115,8 @@ func (d *dayReader) take(r *usagelog.Record) error {
 		}
 	}
 	delete(d.waiting, batch)
-	d.spare, d.isDamaged = records[:0], false
+	d.spare = records[:0]
+	d.isDamaged = false
 	return nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // gap is one time in which a node may lack usage.
@@ -72,7 +73,7 @@ func (b *Basis) awaitedGap(a usagelog.Awaited, now time.Time) gap {
 }
 
 func (f *holeFinder) add(g gap) {
-	usedUS, isMeasured := g.figures.Get(usagelog.CPUUsageUS)
+	usedUS, isMeasured := g.figures.Resources[schema.CPU].Used.Get()
 	zone := f.query.Period.Zone
 	for _, s := range f.cut(g.fromUS, g.toUS) {
 		from, to := time.UnixMicro(s.fromUS).In(zone), time.UnixMicro(s.toUS).In(zone)
@@ -80,7 +81,7 @@ func (f *holeFinder) add(g gap) {
 		if isMeasured {
 			share := float64(s.toUS-s.fromUS) / float64(g.toUS-g.fromUS)
 			part.CPUSeconds = share * usedUS / 1e6
-			part.Unattributed = share * g.figures.OrZero(usagelog.UnattributedCPUUS) / 1e6
+			part.Unattributed = share * g.figures.UnattributedCPUUS.OrZero() / 1e6
 			part.Unmeasured = 0
 		}
 		entry(f.holes, holeKey{s.bucket, g.node}, func() *Hole { return &Hole{Period: s.bucket.label, Node: g.node} }).merge(&part)

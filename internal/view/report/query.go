@@ -10,6 +10,7 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/tenants"
 	"github.com/usagebus/usagebus/internal/text/when"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // Query says what to report on. Only Dir is needed.
@@ -60,12 +61,16 @@ const (
 	Month Per = "month"
 )
 
-// Prices give a report its cost column, unless both are zero.
+// Prices give a report its cost column, unless all are zero.
 type Prices struct {
-	CoreHour, GiBHour float64
+	// PerHour has the price of an hour of each resource's [schema.ResourceDefinition.BilledUnit].
+	PerHour schema.PerResource
 	// OfAllocation charges for what was allocated, and for use where nothing was.
 	OfAllocation bool
 }
+
+// PriceName returns the name of a resource's price as a flag, and as a parameter of the page.
+func PriceName(resource schema.Resource) string { return resource.String() + "-price" }
 
 // maxFactor keeps the products of prices and headroom finite.
 const maxFactor = 1e12
@@ -82,13 +87,15 @@ func (q Query) checked(defaultBy ...Dimension) (Query, error) {
 			by = append(by, d)
 		}
 	}
-	if q.By = by; by == nil {
+	q.By = by
+	if by == nil {
 		q.By = defaultBy
 	}
-	if q.Per = Per(word(string(q.Per))); !slices.Contains([]Per{"", Hour, Day, Month}, q.Per) {
+	q.Per = Per(word(string(q.Per)))
+	if !slices.Contains([]Per{"", Hour, Day, Month}, q.Per) {
 		return q, fmt.Errorf("--per %.40q: choose hour, day or month", q.Per)
 	}
-	for _, factor := range []float64{q.Prices.CoreHour, q.Prices.GiBHour, q.Headroom} {
+	for _, factor := range append(q.Prices.PerHour[:], q.Headroom) {
 		if isInRange := factor >= 0 && factor < maxFactor; !isInRange {
 			return q, fmt.Errorf("a price or a headroom must be from 0 to %g", maxFactor)
 		}

@@ -13,15 +13,16 @@ import (
 
 	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const (
-	cpuQuantile = 0.95
-	// Suggestions are whole hundredths of a core and whole MiB, and at least one and sixteen of them.
-	stepsPerCore, mebibyte, leastMemory = 100, 1 << 20, 16 << 20
+	// A resource that is metered by rate is sized by this quantile of its use, since running short only
+	// slows a workload down. One that is metered by level is sized by its highest use.
+	rateQuantile = 0.95
 	// A workload held back in more of its periods than this wanted more than it shows.
 	throttledFrom = 0.1
-	// afterOOM is how much larger than the one that it was killed at a size should be.
+	// A workload that was killed for lack of memory should have this many times what it had then.
 	afterOOM = 1.25
 	// A workload that was seen for less than this has not shown a daily cycle.
 	littleData = dayLength
@@ -42,15 +43,15 @@ type Size struct {
 	seconds, unsketchedSeconds   float64
 	periods, throttled, oomKills float64
 	// killedAt is the most memory that it had, or was allowed, when it was killed for lack of it.
-	killedAt    float64
-	cpu, memory need
+	killedAt float64
+	needs    [schema.Resources]need
 }
 
 type need struct {
 	quantiles meter.Quantiles
-	highest   meter.Max
+	highest   usagelog.Number
 	// The allocation is the latest, and of replicas the largest.
-	allocation  meter.Max
+	allocation  usagelog.Number
 	allocatedUS int64
 }
 
@@ -70,7 +71,12 @@ func Rightsize(ctx context.Context, q Query) (*Sizing, error) {
 	s := &Sizing{Basis: basis, Sizes: slices.SortedFunc(maps.Values(sizes), func(a, b *Size) int { return a.Key.compare(b.Key) })}
 	var seconds, unsketched float64
 	for _, size := range s.Sizes {
-		seconds, unsketched = seconds+size.seconds, unsketched+size.unsketchedSeconds
+		seconds += size.seconds
+		unsketched += size.unsketchedSeconds
+		for resource := range schema.Resources {
+			n := &size.needs[resource]
+			s.seen[resource] = s.seen[resource] || n.highest.IsKnown() || n.allocation.IsKnown()
+		}
 	}
 	s.unsketched = unsketched / max(seconds, 1)
 	return s, nil
@@ -85,82 +91,97 @@ func (t sizeTally) add(key *Key, p piece) {
 	if key == nil {
 		return
 	}
-	s, seconds := t.of(key), p.OrZero(usagelog.Seconds)
-	if s.seconds += seconds; p.CPUSketch == nil && p.MemSketch == nil {
+	s, seconds := t.of(key), p.Seconds.OrZero()
+	hasSketch := false
+	for resource := range schema.Resources {
+		s.needs[resource].add(&p.Resources[resource], seconds, p.LastUS)
+		hasSketch = hasSketch || p.Resources[resource].Sketch != nil
+	}
+	s.seconds += seconds
+	if !hasSketch {
 		s.unsketchedSeconds += seconds
 	}
-	s.periods += p.OrZero(usagelog.CPUPeriods)
-	s.throttled += p.OrZero(usagelog.CPUThrottledPeriods)
-	s.cpu.add(p, p.CPUSketch, usagelog.CPUCoresMax, usagelog.CPUAllocCores)
-	s.memory.add(p, p.MemSketch, usagelog.MemWorkingSetMax, usagelog.MemAllocBytes)
-	peak, known := p.Get(usagelog.MemWorkingSetPeak)
-	s.memory.highest.Merge(&meter.Max{Highest: peak, Known: known})
-	if kills := p.OrZero(usagelog.OOMKills); kills > 0 {
+	s.periods += p.CPUPeriods.OrZero()
+	s.throttled += p.CPUThrottledPeriods.OrZero()
+	s.needs[schema.Memory].highest.Raise(p.MemWorkingSetPeak)
+	if kills := p.Rise(schema.OOMKills).OrZero(); kills > 0 {
 		s.oomKills += kills
-		s.killedAt = max(s.killedAt, p.OrZero(usagelog.MemPeakBytes), p.OrZero(usagelog.MemAllocBytes))
+		s.killedAt = max(s.killedAt, p.MemPeak.OrZero(), p.Resources[schema.Memory].Allocation.OrZero())
 	}
 }
 
-func (n *need) add(p piece, sketch *meter.Quantiles, highestIn, allocationIn usagelog.Figure) {
-	highest, known := p.Get(highestIn)
-	n.highest.Merge(&meter.Max{Highest: highest, Known: known})
-	if sketch != nil {
-		n.quantiles.Merge(sketch)
-	} else if known {
-		n.quantiles.Add(highest, time.Duration(p.OrZero(usagelog.Seconds)*float64(time.Second)))
+func (n *need) add(figures *usagelog.ResourceFigures, seconds float64, lastUS int64) {
+	n.highest.Raise(figures.Highest)
+	if figures.Sketch != nil {
+		n.quantiles.Merge(figures.Sketch)
+	} else if highest, known := figures.Highest.Get(); known {
+		n.quantiles.Add(highest, time.Duration(seconds*float64(time.Second)))
 	}
-	allocation, isSet := p.Get(allocationIn)
-	n.allocate(meter.Max{Highest: allocation, Known: isSet}, p.LastUS)
+	n.allocate(figures.Allocation, lastUS)
 }
 
-func (n *need) allocate(allocation meter.Max, atUS int64) {
+func (n *need) allocate(allocation usagelog.Number, atUS int64) {
 	if atUS > n.allocatedUS {
 		n.allocation, n.allocatedUS = allocation, atUS
 	} else if atUS == n.allocatedUS {
-		n.allocation.Merge(&allocation)
+		n.allocation.Raise(allocation)
 	}
 }
 
 func (t sizeTally) merge(later sizeTally) {
 	for key, other := range later {
 		s := t.of(key)
-		s.seconds, s.unsketchedSeconds = s.seconds+other.seconds, s.unsketchedSeconds+other.unsketchedSeconds
-		s.periods, s.throttled = s.periods+other.periods, s.throttled+other.throttled
-		s.oomKills, s.killedAt = s.oomKills+other.oomKills, max(s.killedAt, other.killedAt)
-		s.cpu.merge(&other.cpu)
-		s.memory.merge(&other.memory)
+		s.seconds += other.seconds
+		s.unsketchedSeconds += other.unsketchedSeconds
+		s.periods += other.periods
+		s.throttled += other.throttled
+		s.oomKills += other.oomKills
+		s.killedAt = max(s.killedAt, other.killedAt)
+		for resource := range schema.Resources {
+			s.needs[resource].merge(&other.needs[resource])
+		}
 	}
 }
 
 func (n *need) merge(other *need) {
 	n.quantiles.Merge(&other.quantiles)
-	n.highest.Merge(&other.highest)
+	n.highest.Raise(other.highest)
 	n.allocate(other.allocation, other.allocatedUS)
 }
 
-func (n *need) at(quantile float64) (float64, bool) {
+// at returns a quantile of a resource's use. A number of bytes is whole.
+func (s *Size) at(resource schema.Resource, quantile float64) (float64, bool) {
+	n := &s.needs[resource]
 	value, known := n.quantiles.At(quantile)
-	return min(value, n.highest.Highest), known
+	value = min(value, n.highest.OrZero())
+	if resources[resource].IsBytes() {
+		value = math.Round(value)
+	}
+	return value, known
 }
 
 func (s *Size) isThrottled() bool { return s.throttled > throttledFrom*s.periods }
 
-// Cores returns the suggested CPU size, and false if nothing is known of its use.
-func (s *Size) Cores(headroom float64) (float64, bool) {
-	used, known := s.cpu.at(cpuQuantile)
-	if s.isThrottled() {
-		used = max(used, s.cpu.allocation.Highest)
+// Suggested returns the size to ask for, and false if nothing is known of the resource's use.
+func (s *Size) Suggested(resource schema.Resource, headroom float64) (float64, bool) {
+	d := &resources[resource]
+	used, known := s.needs[resource].highest.Get()
+	if d.Metering == schema.ByRate {
+		used, known = s.at(resource, rateQuantile)
 	}
-	return max(1, roundUp(used*(1+headroom)*stepsPerCore)) / stepsPerCore, known
+	// A workload that was throttled or killed wanted more than its use shows.
+	least := d.LeastSize
+	switch {
+	case resource == schema.CPU && s.isThrottled():
+		used = max(used, s.needs[resource].allocation.OrZero())
+	case resource == schema.Memory:
+		least = max(least, s.killedAt*afterOOM)
+	}
+	stepsPerUnit := 1 / d.SizeStep
+	return roundUp(max(used*(1+headroom), least)*stepsPerUnit) / stepsPerUnit, known
 }
 
-// Bytes returns the suggested memory size, and false if nothing is known of its use.
-func (s *Size) Bytes(headroom float64) (float64, bool) {
-	used, known := s.memory.highest.Value()
-	return mebibyte * roundUp(max(used*(1+headroom), s.killedAt*afterOOM, leastMemory)/mebibyte), known
-}
-
-// roundUp leaves a number be that is whole but for the error of a product.
+// roundUp does not raise a number that is only a rounding error above a whole one.
 func roundUp(value float64) float64 { return math.Ceil(value - 1e-9) }
 
 func (s *Size) caveats() string {
@@ -193,19 +214,22 @@ func (s *Sizing) Write(w io.Writer, format Format) error {
 		columns = append(columns, column[Size]{name: name, heading: heading, unit: unit, number: number})
 	}
 	add("hours", "", decimal, func(size *Size) (float64, bool) { return size.seconds / secondsPerHour, true })
-	add("cpu_p50_cores", "cpu_p50", cores, func(size *Size) (float64, bool) { return size.cpu.at(0.5) })
-	add("cpu_p95_cores", "cpu_p95", cores, func(size *Size) (float64, bool) { return size.cpu.at(cpuQuantile) })
-	add("cpu_max_cores", "cpu_max", cores, func(size *Size) (float64, bool) { return size.cpu.highest.Value() })
-	add("cpu_alloc_cores", "cpu_now", cores, func(size *Size) (float64, bool) { return size.cpu.allocation.Value() })
-	add("cpu_suggested_cores", "cpu_suggested", cores, func(size *Size) (float64, bool) { return size.Cores(s.Query.Headroom) })
-	add("mem_p50_bytes", "mem_p50", byteCount, func(size *Size) (float64, bool) { return whole(size.memory.at(0.5)) })
-	add("mem_p95_bytes", "mem_p95", byteCount, func(size *Size) (float64, bool) { return whole(size.memory.at(0.95)) })
-	add("mem_max_bytes", "mem_max", byteCount, func(size *Size) (float64, bool) { return size.memory.highest.Value() })
-	add("mem_alloc_bytes", "mem_now", byteCount, func(size *Size) (float64, bool) { return size.memory.allocation.Value() })
-	add("mem_suggested_bytes", "mem_suggested", byteCount, func(size *Size) (float64, bool) { return size.Bytes(s.Query.Headroom) })
+	for _, resource := range s.resources() {
+		d := &resources[resource]
+		shownAs := cores
+		if d.IsBytes() {
+			shownAs = byteCount
+		}
+		addSize := func(name, heading string, number func(*Size) (float64, bool)) {
+			add(d.Name+"_"+name+"_"+d.Unit+"s", d.Name+"_"+heading, shownAs, number)
+		}
+		addSize("p50", "p50", func(size *Size) (float64, bool) { return size.at(resource, 0.5) })
+		addSize("p95", "p95", func(size *Size) (float64, bool) { return size.at(resource, 0.95) })
+		addSize("max", "max", func(size *Size) (float64, bool) { return size.needs[resource].highest.Get() })
+		addSize("alloc", "now", func(size *Size) (float64, bool) { return size.needs[resource].allocation.Get() })
+		addSize("suggested", "suggested", func(size *Size) (float64, bool) { return size.Suggested(resource, s.Query.Headroom) })
+	}
 	add("oom_kills", "ooms", count, func(size *Size) (float64, bool) { return size.oomKills, true })
 	columns = append(columns, column[Size]{name: "note", text: (*Size).caveats})
 	return sheet[Size]{columns, s.Sizes, s.Notes()}.write(w, format)
 }
-
-func whole(value float64, known bool) (float64, bool) { return math.Round(value), known }

@@ -6,7 +6,9 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
+	"github.com/usagebus/usagebus/consumer/usagelog"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -48,11 +50,14 @@ func Run(ctx context.Context, q Query) (*Report, error) {
 	for _, row := range r.Rows {
 		r.Total.merge(&row.Amounts)
 	}
+	for resource, total := range r.Total.resources {
+		r.seen[resource] = total.used.IsKnown() || total.allocated.IsKnown()
+	}
 	return r, nil
 }
 
 func mostCPUFirst(a, b *Row) int {
-	if order := cmp.Compare(b.values[CPUCoreSeconds], a.values[CPUCoreSeconds]); order != 0 {
+	if order := cmp.Compare(b.resources[schema.CPU].used.OrZero(), a.resources[schema.CPU].used.OrZero()); order != 0 {
 		return order
 	}
 	return a.Key.compare(b.Key)
@@ -96,23 +101,20 @@ func (t usageTally) merge(later usageTally) {
 	}
 }
 
-// unattributed returns what the nodes used beyond their workloads. A node's counters are
-// coarser than a cgroup's, so only the whole difference is kept from going below zero.
+// unattributed returns what the nodes used beyond their workloads: one row, or one for each node if rows go by node.
 func (s *bucketSums) unattributed(b bucket, by []Dimension) (rows []*Row) {
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 		var key Key
 		for i, dimension := range by {
-			if key[i] = schema.Unattributed; dimension == Node && len(by) > 1 {
+			key[i] = schema.Unattributed
+			if dimension == Node && len(by) > 1 {
 				key[i] = name
 			}
 		}
 		if len(rows) == 0 || *rows[len(rows)-1].Key != key {
 			rows = append(rows, &Row{Period: b.label, Key: &key})
 		}
-		for amount := range OOMKills + 1 {
-			own, known := s.nodes[name].own.Get(amount)
-			rows[len(rows)-1].add(amount, max(0, own-s.nodes[name].workloads.values[amount]), known)
-		}
+		rows[len(rows)-1].addUnattributed(&s.nodes[name].own, &s.nodes[name].workloads)
 	}
 	return rows
 }
@@ -134,23 +136,23 @@ func (r *Report) columns() (columns []column[Row]) {
 	add := func(name, heading string, unit unit, number func(*Row) (float64, bool)) {
 		columns = append(columns, column[Row]{name: name, heading: heading, unit: unit, number: number})
 	}
-	addResource := func(prefix, hours string, of *resource) {
-		add(prefix+hours, "", decimal, func(row *Row) (float64, bool) { return of.hours(&row.Amounts, of.used) })
-		add(prefix+"alloc_"+hours, prefix+"alloc", decimal, func(row *Row) (float64, bool) { return of.hours(&row.Amounts, of.alloc) })
-		add(prefix+"efficiency", prefix+"eff", percent, func(row *Row) (float64, bool) { return of.efficiency(&row.Amounts) })
+	for _, resource := range r.resources() {
+		prefix := resource.String() + "_"
+		suffix := strings.ToLower(resources[resource].BilledUnit) + "_hours"
+		hours := func(n usagelog.Number) (float64, bool) { return billedHours(resource, n.OrZero()), n.IsKnown() }
+		add(prefix+suffix, "", decimal, func(row *Row) (float64, bool) { return hours(row.resources[resource].used) })
+		add(prefix+"alloc_"+suffix, prefix+"alloc", decimal, func(row *Row) (float64, bool) { return hours(row.resources[resource].allocated) })
+		add(prefix+"efficiency", prefix+"eff", percent, func(row *Row) (float64, bool) { return row.resources[resource].efficiency() })
 	}
-	addAmount := func(name, heading string, unit unit, amount Amount) {
-		add(name, heading, unit, func(row *Row) (float64, bool) { return row.Get(amount) })
+	add("mem_peak_bytes", "mem_peak", byteCount, func(row *Row) (float64, bool) { return row.memPeak.Get() })
+	for i, counter := range usagelog.ReportedCounters {
+		heading, shownAs := strings.TrimSuffix(counter.String(), "_bytes"), byteCount
+		if counter == schema.OOMKills {
+			heading, shownAs = "ooms", count
+		}
+		add(counter.String(), heading, shownAs, func(row *Row) (float64, bool) { return row.rises[i].Get() })
 	}
-	addResource("cpu_", "core_hours", &cpu)
-	addResource("mem_", "gib_hours", &memory)
-	addAmount("mem_peak_bytes", "mem_peak", byteCount, MemPeakBytes)
-	addAmount("io_read_bytes", "io_read", byteCount, IOReadBytes)
-	addAmount("io_write_bytes", "io_write", byteCount, IOWriteBytes)
-	addAmount("net_rx_bytes", "net_rx", byteCount, NetRxBytes)
-	addAmount("net_tx_bytes", "net_tx", byteCount, NetTxBytes)
-	addAmount("oom_kills", "ooms", count, OOMKills)
-	if prices := r.Query.Prices; prices.CoreHour > 0 || prices.GiBHour > 0 {
+	if prices := r.Query.Prices; prices.PerHour != (schema.PerResource{}) {
 		add("cost", "", decimal, func(row *Row) (float64, bool) { return prices.Cost(&row.Amounts), true })
 	}
 	return columns

@@ -43,7 +43,7 @@ func shop(t *testing.T) *log {
 }
 
 func TestEachFormatHasTheColumns(t *testing.T) {
-	r := shop(t).run(report.Query{Prices: report.Prices{CoreHour: 2, GiBHour: 0.5}})
+	r := shop(t).run(report.Query{Prices: report.Prices{PerHour: schema.PerResource{2, 0.5}}})
 	for format, want := range map[report.Format]string{
 		report.CSV: `tenant,cpu_core_hours,cpu_alloc_core_hours,cpu_efficiency,mem_gib_hours,mem_alloc_gib_hours,mem_efficiency,mem_peak_bytes,io_read_bytes,io_write_bytes,net_rx_bytes,net_tx_bytes,oom_kills,cost
 shop,3,2,0.25,6,2,0.5,3221225472,200,20000,2000000,200000000,2,9
@@ -67,7 +67,7 @@ shop                    3.0000     2.0000    25.0%         6.0000     2.0000    
 }
 
 func TestAllocationIsPricedWhereThereIsOne(t *testing.T) {
-	got := rowsOf[row](shop(t).run(report.Query{By: []report.Dimension{"Name", " node"}, Prices: report.Prices{CoreHour: 1, OfAllocation: true}}))
+	got := rowsOf[row](shop(t).run(report.Query{By: []report.Dimension{"Name", " node"}, Prices: report.Prices{PerHour: schema.PerResource{1}, OfAllocation: true}}))
 	want := []row{{Name: "db", Node: "n", CPU: 2, Cost: 2}, {Name: "web", Node: "n", CPU: 1, Cost: 2.5}, {Name: schema.Unattributed, Node: "n", CPU: 1, Cost: 1}}
 	if !slices.Equal(got, want) {
 		t.Errorf("%+v", got)
@@ -281,7 +281,7 @@ func TestBadQueriesSayWhy(t *testing.T) {
 	for want, q := range map[string]report.Query{
 		`--by "team"`:  {Dir: dir, By: []report.Dimension{"team"}},
 		`--per "week"`: {Dir: dir, Per: "week"},
-		"a price":      {Dir: dir, Prices: report.Prices{CoreHour: math.NaN()}},
+		"a price":      {Dir: dir, Prices: report.Prices{PerHour: schema.PerResource{math.NaN()}}},
 		"no such file": {Dir: filepath.Join(dir, "none")},
 	} {
 		if _, err := report.Run(t.Context(), q); err == nil || !strings.Contains(err.Error(), want) {

@@ -16,6 +16,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/internal/text/when"
 	"github.com/usagebus/usagebus/internal/view/report"
+	"github.com/usagebus/usagebus/schema"
 )
 
 // reports runs one at a time, as each takes every core that it can.
@@ -85,7 +86,8 @@ func (h reports) query(values url.Values) (q report.Query, err error) {
 	for _, by := range strings.FieldsFunc(values.Get("by"), func(r rune) bool { return r == ',' }) {
 		q.By = append(q.By, report.Dimension(by))
 	}
-	for name, price := range map[string]*float64{"cpu-price": &q.Prices.CoreHour, "mem-price": &q.Prices.GiBHour} {
+	for resource := range schema.Resources {
+		name, price := report.PriceName(resource), &q.Prices.PerHour[resource]
 		if *price, err = strconv.ParseFloat(cmp.Or(strings.TrimSpace(values.Get(name)), "0"), 64); err != nil {
 			return q, fmt.Errorf("%s is %.40q, and must be a number such as 0.04", name, values.Get(name))
 		}

@@ -1,0 +1,60 @@
+package usagelog
+
+import (
+	"slices"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// This file says what the log keeps, and under which keys. It all follows from the schema's two tables.
+
+// These keys of a record are the log's own. The others are named for a field or a resource.
+const (
+	secondsKey      = "seconds"
+	unobservedKey   = "unobserved_seconds"
+	unattributedKey = "unattributed_cpu_us"
+	workingPeakKey  = "mem_working_set_peak_bytes"
+)
+
+// keyedResource is a row of the table of resources, with the keys that it has in a record.
+type keyedResource struct {
+	schema.ResourceDefinition
+	usedKey, allocatedKey, unallocatedKey, sketchKey string
+}
+
+var resources = func() (keyed [schema.Resources]keyedResource) {
+	for i, d := range schema.ResourceDefinitions() {
+		unitSeconds := "_" + d.Unit + "_seconds"
+		keyed[i] = keyedResource{
+			ResourceDefinition: d,
+			usedKey:            d.Name + unitSeconds,
+			allocatedKey:       d.Name + "_alloc" + unitSeconds,
+			unallocatedKey:     d.Name + "_unalloc" + unitSeconds,
+			sketchKey:          d.Use.String() + "_sketch",
+		}
+		if d.Metering == schema.ByRate {
+			keyed[i].usedKey = d.Busy.String()
+		}
+	}
+	return keyed
+}()
+
+// A field's place in one of these lists is its slot in the state.
+var (
+	// counters are the fields of which a record has the rise.
+	counters = fieldsKept(schema.OverTimeRise)
+	// settings are those of which it has the last value.
+	settings = fieldsKept(schema.OverTimeLast)
+	// gauges are those of which it has the highest value, or all the meters. The use of
+	// a resource is not among them, nor is the kernel's peak: they have more done to them.
+	gauges = slices.DeleteFunc(fieldsKept(schema.OverTimeMax, schema.OverTimeLevel), func(field schema.Field) bool {
+		isUse := slices.ContainsFunc(resources[:], func(r keyedResource) bool { return r.Use == field })
+		return isUse || field == schema.MemPeakBytes
+	})
+)
+
+func fieldsKept(ways ...schema.OverTime) []schema.Field {
+	return schema.FieldsWhere(schema.InNode|schema.InContainer|schema.InEvent, func(d schema.Definition) bool {
+		return slices.Contains(ways, d.OverTime)
+	})
+}
