@@ -9,9 +9,6 @@ import (
 	"github.com/usagebus/usagebus/internal/view/fleet"
 )
 
-// ContentType is that of what [Exporter.Write] writes.
-const ContentType = "text/plain; version=0.0.4; charset=utf-8"
-
 // Exporter writes scrapes of one fleet, any number at a time.
 type Exporter struct {
 	fleet   *fleet.Fleet
@@ -53,7 +50,8 @@ type boots map[string]time.Time
 
 func (b boots) of(node *fleet.Node) (us int64) {
 	beat := &node.Heartbeat
-	if boot := node.Time.Add(-time.Duration(beat.UptimeUS) * time.Microsecond); boot.Sub(b[beat.Node]).Abs() > 10*time.Second {
+	boot := node.Time.Add(-time.Duration(beat.UptimeUS) * time.Microsecond)
+	if boot.Sub(b[beat.Node]).Abs() > 10*time.Second {
 		b[beat.Node] = boot
 	}
 	return b[beat.Node].UnixMicro()

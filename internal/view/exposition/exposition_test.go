@@ -158,7 +158,7 @@ func TestManualListsEveryName(t *testing.T) {
 	for _, subject := range []Subject{Container, Node, Tenant} {
 		want = fmt.Appendf(want, "\n| For each %s | Meaning |\n|---|---|\n", subject)
 		for _, f := range families[subject] {
-			want = fmt.Appendf(want, "| `%s` | %s |\n", f.name, f.help)
+			want = fmt.Appendf(want, "| `%s` | %s |\n", f.Name, strings.TrimSuffix(f.Help, "."))
 		}
 	}
 	if *update {

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usagebus/usagebus/internal/text/promtext"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -31,9 +33,8 @@ const cfsPeriodUS = 100_000
 
 // family is one metric name.
 type family struct {
-	name, kind, help string
-	constant         string // labels that all its series have, each with its comma
-	value            func(*series) (float64, bool)
+	promtext.Family
+	value func(*series) (float64, bool)
 }
 
 var families = bySubject(append(tableFamilies(), derived...))
@@ -57,12 +58,12 @@ var derived = []family{
 		return 1, true
 	}),
 	gauge("usagebus_tenant_fair_share", "The tenant's weight over that of all tenants that run something", func(s *series) (float64, bool) {
-		return s.fairShare, s.fairShare > 0
+		return s.fairShare, viewmodel.Known(s.fairShare)
 	}),
 }
 
 func gauge(name, help string, value func(*series) (float64, bool)) family {
-	return family{name: name, kind: "gauge", help: help, value: value}
+	return family{promtext.Family{Name: name, Kind: promtext.Gauge, Help: help + "."}, value}
 }
 
 func started(s *series) (float64, bool) { return seconds(s.startUS), s.startUS > 0 }
@@ -72,22 +73,20 @@ func seconds(us int64) float64 { return float64(us / 1e6) }
 func tableFamilies() (all []family) {
 	for field := range schema.Fields(schema.InNode | schema.InContainer | schema.InShare) {
 		row, perUnit := field.Definition(), 1.0
-		if row.Unit == "µs" {
+		if row.Unit == schema.Microseconds {
 			perUnit = 1e6
 		}
 		for selector := range strings.FieldsSeq(row.Prometheus) {
-			name, constant, labelled := strings.Cut(strings.TrimSuffix(selector, "}"), "{")
+			name, constant, _ := strings.Cut(strings.TrimSuffix(selector, "}"), "{")
 			f := gauge(name, row.Help, func(s *series) (float64, bool) {
 				value, present := s.values.Get(field)
 				return value / perUnit, present
 			})
-			if labelled {
-				f.constant = constant + ","
-			}
+			f.Constant = promtext.Labels(constant)
 			if strings.HasSuffix(name, "_total") {
-				f.kind = "counter"
+				f.Kind = promtext.Counter
 			} else if field.IsCounter() {
-				f.kind = "untyped" // as node_exporter has it
+				f.Kind = promtext.Untyped // as node_exporter has it
 			}
 			all = append(all, f)
 		}
@@ -98,10 +97,10 @@ func tableFamilies() (all []family) {
 func bySubject(all []family) map[Subject][]family {
 	grouped := map[Subject][]family{}
 	for _, f := range all {
-		first, _, _ := strings.Cut(strings.TrimPrefix(f.name, "usagebus_"), "_")
+		first, _, _ := strings.Cut(strings.TrimPrefix(f.Name, "usagebus_"), "_")
 		subject := Subject(strings.Replace(first, "machine", string(Node), 1))
 		if !slices.Contains(Subjects, subject) {
-			panic(fmt.Sprintf("exposition: the name %s does not say whose it is", f.name))
+			panic(fmt.Sprintf("exposition: the name %s does not say whose it is", f.Name))
 		}
 		grouped[subject] = append(grouped[subject], f)
 	}

@@ -5,37 +5,22 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/usagebus/usagebus/schema"
+	"github.com/usagebus/usagebus/internal/text/promtext"
+	"github.com/usagebus/usagebus/internal/view/fleet"
 )
 
-var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-
-// labels is the text between a series' braces.
-type labels []byte
-
-// with leaves an empty value out, which to Prometheus is the same.
-func (l labels) with(name, value string) labels {
-	if value == "" {
-		return l
-	}
-	if len(l) > 0 {
-		l = append(l, ',')
-	}
-	l = append(append(l, name...), `="`...)
-	return append(append(l, escaper.Replace(value)...), '"')
-}
-
-func (l labels) ofContainer(m *schema.Message, publishedTenant string) labels {
+func appendContainerLabels(l promtext.Labels, c *fleet.Container) promtext.Labels {
+	m := &c.Sample
 	// To cAdvisor, an id is a cgroup's path.
-	l = l.with("id", cmp.Or(m.Cgroup, m.ID)).with("name", m.Name).with("image", m.Image).
-		with("node", m.Node).with("runtime", m.Runtime).with("tenant", m.Tenant)
+	l = l.With("id", cmp.Or(m.Cgroup, m.ID)).With("name", m.Name).With("image", m.Image).
+		With("node", m.Node).With("runtime", m.Runtime).With("tenant", m.Tenant)
 	if m.Runtime == "kubernetes" {
-		l = l.with("container", m.Name).with("pod", m.Group).with("namespace", publishedTenant)
+		l = l.With("container", m.Name).With("pod", m.Group).With("namespace", c.PublishedTenant)
 	}
 	for _, label := range m.Labels {
 		// a.b and a-b come to one name, and a name given twice fails the whole scrape.
 		if name := "container_label_" + strings.Map(nameRune, label.Key); !bytes.Contains(l, []byte(","+name+`="`)) {
-			l = l.with(name, label.Value)
+			l = l.With(name, label.Value)
 		}
 	}
 	return l

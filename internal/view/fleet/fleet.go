@@ -2,6 +2,7 @@ package fleet
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -37,7 +38,7 @@ type Fleet struct {
 // New returns an empty fleet. The map may be nil.
 func New(tenantMap *tenants.Map) *Fleet {
 	return &Fleet{tenants: tenantMap, view: View{
-		Nodes: map[string]*Node{}, Tenants: map[string]*Trace[SharePoint]{}, Firing: map[string]*schema.Alert{},
+		Nodes: map[string]*Node{}, Tenants: map[string]*Trace{}, Firing: map[string]*schema.Alert{},
 	}}
 }
 
@@ -68,14 +69,18 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 	}
 	n := f.view.Nodes[t.Heartbeat.Node]
 	if n == nil {
-		n = &Node{Containers: map[string]*Container{}}
+		n = &Node{Rates: UnknownRates, Containers: map[string]*Container{}}
 		f.view.Nodes[t.Heartbeat.Node] = n
 	}
 	f.view.Time = t.Time
 	partial := meter.IsPartial(t)
 	n.Time, n.Silent, n.heard = t.Time, false, clock.Now
 	update(&n.Heartbeat, &n.Rates, &t.Node, partial)
-	n.Trace.add(t.Time, UsagePoint{float32(n.Heartbeat.Values.OrZero(schema.CPUCores)), float32(n.MemUsedBytes())})
+	var used schema.PerResource
+	for resource := range schema.Resources {
+		used[resource] = orNaN(resource.NodeUse(&n.Heartbeat.Values))
+	}
+	n.Trace.add(t.Time, used[:]...)
 	n.ticks++
 	running := 0
 	for i := range t.Series {
@@ -93,14 +98,33 @@ func (f *Fleet) Observe(t *history.Tick, clock consumer.Clock) error {
 func (f *Fleet) observe(n *Node, r *history.Reading, partial bool) {
 	c := n.Containers[r.Sample.ID]
 	if c == nil {
-		c = new(Container)
+		c = &Container{Rates: UnknownRates}
 		n.Containers[r.Sample.ID] = c
 	}
 	c.tick = n.ticks
 	update(&c.Sample, &c.Rates, r, partial)
-	c.PublishedTenant, c.Sample.Tenant = r.Sample.Tenant, f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
-	values := &c.Sample.Values
-	c.Trace.add(n.Time, UsagePoint{float32(values.OrZero(schema.CPUCores)), float32(values.OrZero(schema.MemWorkingSetBytes))})
+	c.PublishedTenant = r.Sample.Tenant
+	c.Sample.Tenant = f.tenants.Of(r.Sample.Node, &r.Sample.Workload)
+	var used schema.PerResource
+	for resource, field := range useFields {
+		used[resource] = orNaN(c.Sample.Values.Get(field))
+	}
+	c.Trace.add(n.Time, used[:]...)
+}
+
+// useFields has the field of a workload's use of each resource, as a definition is too large to copy for each sample.
+var useFields = func() (fields [schema.Resources]schema.Field) {
+	for resource := range schema.Resources {
+		fields[resource] = resource.Definition().Use
+	}
+	return fields
+}()
+
+func orNaN(figure float64, known bool) float64 {
+	if !known {
+		return math.NaN()
+	}
+	return figure
 }
 
 // update takes a reading. The rates of a partial tick are mostly noise, so the earlier ones stay.
@@ -117,17 +141,22 @@ func update(shown *schema.Message, rates *Rates, r *history.Reading, partial boo
 }
 
 func ratesOf(r *history.Reading) Rates {
-	rates := Rates{IOBytes: sumRates(r, schema.IOReadBytes, schema.IOWriteBytes), NetBytes: sumRates(r, schema.NetRxBytes, schema.NetTxBytes)}
-	if periods := r.Rise.OrZero(schema.CPUPeriods); periods > 0 {
-		rates.Throttled = r.Rise.OrZero(schema.CPUThrottledPeriods) / periods
+	rates := Rates{
+		IOBytes:   sumRates(r, schema.IOReadBytes, schema.IOWriteBytes),
+		NetBytes:  sumRates(r, schema.NetRxBytes, schema.NetTxBytes),
+		Throttled: math.NaN(),
+	}
+	// A workload that has never run under a quota has no periods. One that slept through this tick was held back in none.
+	if r.Sample.Values.OrZero(schema.CPUPeriods) > 0 && r.Span(schema.CPUPeriods) > 0 {
+		rates.Throttled = r.Rise.OrZero(schema.CPUThrottledPeriods) / max(1, r.Rise.OrZero(schema.CPUPeriods))
 	}
 	return rates
 }
 
 func sumRates(r *history.Reading, a, b schema.Field) float64 {
-	first, _ := r.Rate(a)
-	second, _ := r.Rate(b)
-	return first + second
+	first, hasFirst := r.Rate(a)
+	second, hasSecond := r.Rate(b)
+	return orNaN(first+second, hasFirst || hasSecond)
 }
 
 func (f *Fleet) addEvent(at time.Time, m *schema.Message) {
@@ -152,7 +181,7 @@ func (f *Fleet) Advance(clock consumer.Clock) (time.Time, error) {
 	f.swept, f.view.CatchingUp = clock.Now, clock.Behind
 	var silent []string
 	for name, n := range f.view.Nodes {
-		if !n.Silent && clock.Silent(n.heard, time.Duration(n.Heartbeat.IntervalUS)*time.Microsecond) {
+		if !n.Silent && clock.Silent(n.heard, n.Interval()) {
 			n.Silent = true
 			n.Containers = map[string]*Container{} // one that is cleared keeps its room
 		}
@@ -181,21 +210,21 @@ func (f *Fleet) forgetSilent(silent []string, now time.Time) {
 func (f *Fleet) Write(report *shares.Report) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	rows := f.view.Shares.Rows
-	rows = append(rows[:0], report.Rows...)
-	f.view.Shares, f.view.Shares.Rows = *report, rows
+	rows := append(f.view.Shares.Rows[:0], report.Rows...)
+	f.view.Shares = *report
+	f.view.Shares.Rows = rows
 	for i := range rows {
 		trace := f.view.Tenants[rows[i].Tenant]
 		if trace == nil {
-			trace = new(Trace[SharePoint])
+			trace = new(Trace)
 			f.view.Tenants[rows[i].Tenant] = trace
 		}
-		trace.add(report.Time, SharePoint{float32(rows[i].MaxShare()), float32(rows[i].FairShare)})
+		trace.add(report.Time, rows[i].MaxShare(), rows[i].FairShare)
 	}
 	// A tenant of short jobs comes and goes, so its past is kept while a chart could show it.
 	if report.Tick%60 == 0 {
-		maps.DeleteFunc(f.view.Tenants, func(_ string, trace *Trace[SharePoint]) bool {
-			return report.Time.Unix()-int64(trace.at(len(trace.ring)-1).unix) > TraceLength
+		maps.DeleteFunc(f.view.Tenants, func(_ string, trace *Trace) bool {
+			return report.Time.Unix()-int64(trace.newest()) > TraceLength
 		})
 	}
 	return nil

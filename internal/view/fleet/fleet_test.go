@@ -31,15 +31,18 @@ func TestTracesKeepTheLatestPoints(t *testing.T) {
 			consumertest.Container("web", float64(2*second), float64(second)), consumertest.Container("db", 0, 1)))
 	}
 	f.Read(func(v *fleet.View) {
-		want := float32(50)
-		for _, point := range v.Nodes["n"].Containers["web"].Trace.Last(1000) {
-			if point.MemBytes != want*consumertest.MiB {
-				t.Fatalf("a point has %v bytes, want %v MiB", point.MemBytes, want)
+		want := 50.0
+		for _, point := range v.Nodes["n"].Containers["web"].Trace.Last(1000, int(schema.Memory)) {
+			if point != want*consumertest.MiB {
+				t.Fatalf("a point has %v bytes, want %v MiB", point, want)
 			}
 			want++
 		}
-		shares := slices.Collect(maps.Values(maps.Collect(v.Tenants["web"].Last(1))))
-		if want != fleet.TraceLength+50 || !slices.Equal(shares, []fleet.SharePoint{{Dominant: 0.5, Fair: 0.5}}) {
+		var shares []float64
+		for _, line := range []int{fleet.DominantShare, fleet.FairShare} {
+			shares = slices.AppendSeq(shares, maps.Values(maps.Collect(v.Tenants["web"].Last(1, line))))
+		}
+		if want != fleet.TraceLength+50 || !slices.Equal(shares, []float64{0.5, 0.5}) {
 			t.Errorf("the trace ends at %v, and the last shares are %v", want, shares)
 		}
 	})

@@ -28,9 +28,11 @@ func TestTheLastTickOfAStopLeavesTheRatesAsTheyWere(t *testing.T) {
 		if web.Rates.IOBytes != 1000 || web.Sample.Values.OrZero(schema.CPUCores) != 1 || node.Heartbeat.Values.OrZero(schema.CPUCores) != 1 {
 			t.Errorf("the container has %+v and %s", web.Rates, web.Sample.AppendJSON(nil))
 		}
-		for _, point := range web.Trace.Last(1) {
-			if point != (fleet.UsagePoint{CPUCores: 1, MemBytes: 2 * MiB}) {
-				t.Errorf("the last point is %+v", point)
+		for resource, want := range map[schema.Resource]float64{schema.CPU: 1, schema.Memory: 2 * MiB} {
+			for _, got := range web.Trace.Last(1, int(resource)) {
+				if got != want {
+					t.Errorf("the last point of %s is %v", resource, got)
+				}
 			}
 		}
 	})

@@ -2,44 +2,69 @@ package fleet
 
 import (
 	"iter"
+	"math"
 	"time"
 )
 
 // TraceLength is how many points a trace keeps.
 const TraceLength = 300
 
-// Trace is the latest points of a series, at most one for each second.
-type Trace[Point any] struct {
-	ring   []timed[Point]
-	oldest int
+// The lines of a tenant's trace. That of a node or a container has a line for each resource, in the table's order.
+const (
+	DominantShare = iota
+	FairShare
+)
+
+// Trace is the latest points of a few lines, at most one point for each second.
+// A figure that is not known is NaN.
+type Trace struct {
+	// ring holds each point as its time in Unix seconds, and then the bits of a float32 for each line.
+	// Traces are most of a viewer's memory, which is why they are packed.
+	ring                  []uint32
+	stride, count, oldest int32
 }
 
-type timed[Point any] struct {
-	unix  uint32
-	point Point
-}
-
-func (t *Trace[Point]) add(at time.Time, point Point) {
-	entry := timed[Point]{uint32(at.Unix()), point}
-	switch count := len(t.ring); {
-	case count > 0 && t.at(count-1).unix > entry.unix: // a clock was set back
-		t.ring, t.oldest = append(t.ring[:0], entry), 0
-	case count > 0 && t.at(count-1).unix == entry.unix:
-		*t.at(count - 1) = entry
-	case count < TraceLength:
-		t.ring = append(t.ring, entry)
+// add takes a figure for each line, and always as many.
+func (t *Trace) add(at time.Time, figures ...float64) {
+	unix := uint32(at.Unix())
+	t.stride = int32(1 + len(figures))
+	if t.newest() > unix { // a clock was set back
+		t.ring, t.count, t.oldest = nil, 0, 0
+	}
+	switch {
+	case t.count > 0 && t.newest() == unix: // the later point of a second replaces the earlier
+	case t.count < TraceLength:
+		t.ring = append(t.ring, make([]uint32, t.stride)...)
+		t.count++
 	default:
-		t.ring[t.oldest], t.oldest = entry, (t.oldest+1)%count
+		t.oldest = (t.oldest + 1) % t.count
+	}
+	point := t.point(t.count - 1)
+	point[0] = unix
+	for i, figure := range figures {
+		point[1+i] = math.Float32bits(float32(figure))
 	}
 }
 
-func (t *Trace[Point]) at(i int) *timed[Point] { return &t.ring[(t.oldest+i)%len(t.ring)] }
+func (t *Trace) point(i int32) []uint32 { return t.ring[(t.oldest+i)%t.count*t.stride:] }
 
-// Last yields up to count of the latest points, oldest first, each with its time in Unix seconds.
-func (t *Trace[Point]) Last(count int) iter.Seq2[int64, Point] {
-	return func(yield func(int64, Point) bool) {
-		for i := max(0, len(t.ring)-count); i < len(t.ring); i++ {
-			if entry := t.at(i); !yield(int64(entry.unix), entry.point) {
+// newest returns the time of the last point, or 0 if there is none.
+func (t *Trace) newest() uint32 {
+	if t.count == 0 {
+		return 0
+	}
+	return t.point(t.count - 1)[0]
+}
+
+// Last yields up to count of a line's latest figures, oldest first, each with its time in Unix seconds. A nil trace has none.
+func (t *Trace) Last(count, line int) iter.Seq2[int64, float64] {
+	return func(yield func(int64, float64) bool) {
+		if t == nil {
+			return
+		}
+		for i := max(0, t.count-int32(count)); i < t.count; i++ {
+			point := t.point(i)
+			if !yield(int64(point[0]), float64(math.Float32frombits(point[1+line]))) {
 				return
 			}
 		}

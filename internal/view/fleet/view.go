@@ -4,6 +4,9 @@ package fleet
 
 import (
 	"iter"
+	"maps"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/consumer/shares"
@@ -20,7 +23,7 @@ type View struct {
 	Nodes map[string]*Node
 	// Shares is the latest tick of shares, and Tenants has the past of each of its rows.
 	Shares  shares.Report
-	Tenants map[string]*Trace[SharePoint]
+	Tenants map[string]*Trace
 	// Events and Resolved are the latest [MaxRecent] of each, oldest first.
 	Events   []Event
 	Resolved []*schema.Alert
@@ -34,7 +37,7 @@ type Node struct {
 	Time       time.Time // of its last tick
 	Silent     bool
 	Rates      Rates
-	Trace      Trace[UsagePoint]     // its memory is the total less what is available
+	Trace      Trace
 	Containers map[string]*Container // by id
 
 	heard time.Time
@@ -49,12 +52,12 @@ type Container struct {
 	PublishedTenant string
 	// Rates are per second, over the last tick.
 	Rates Rates
-	Trace Trace[UsagePoint] // its memory is the working set
+	Trace Trace
 
 	tick int64 // the node's count of ticks when it was last seen
 }
 
-// Rates are the rises that viewers show. One that is not known is zero.
+// Rates are the rises that viewers show. One that is not known is NaN.
 type Rates struct {
 	IOBytes  float64 // read and written
 	NetBytes float64 // received and sent
@@ -62,17 +65,14 @@ type Rates struct {
 	Throttled float64
 }
 
+// UnknownRates are those of something that has not been measured twice.
+var UnknownRates = Rates{math.NaN(), math.NaN(), math.NaN()}
+
 // Event is a start, an exit or an OOM kill.
 type Event struct {
 	Time    time.Time
 	Message schema.Message
 }
-
-// UsagePoint is what a node or a container used at one time.
-type UsagePoint struct{ CPUCores, MemBytes float32 }
-
-// SharePoint is a tenant's dominant share at one time, and its fair share then.
-type SharePoint struct{ Dominant, Fair float32 }
 
 // Containers yields every running container, in no order.
 func (v *View) Containers() iter.Seq[*Container] {
@@ -87,11 +87,26 @@ func (v *View) Containers() iter.Seq[*Container] {
 	}
 }
 
-// MemUsedBytes returns the node's memory that is not available.
-func (n *Node) MemUsedBytes() float64 {
-	available, known := n.Heartbeat.Values.Get(schema.MemAvailableBytes)
-	if !known {
-		return 0
+// Clone returns a view whose figures hold still while the fleet moves on. The points
+// of its traces are too many to copy, so read it only within [Fleet.Read] too.
+func (v *View) Clone() *View {
+	clone := *v
+	clone.Shares.Rows = slices.Clone(v.Shares.Rows)
+	clone.Tenants = maps.Clone(v.Tenants)
+	clone.Firing = maps.Clone(v.Firing)
+	clone.Nodes = make(map[string]*Node, len(v.Nodes))
+	for name, n := range v.Nodes {
+		node := *n
+		node.Containers = make(map[string]*Container, len(n.Containers))
+		for id, c := range n.Containers {
+			node.Containers[id] = new(*c)
+		}
+		clone.Nodes[name] = &node
 	}
-	return max(0, n.Heartbeat.Values.OrZero(schema.MemTotalBytes)-available)
+	return &clone
+}
+
+// Interval returns the time between the node's ticks.
+func (n *Node) Interval() time.Duration {
+	return time.Duration(n.Heartbeat.IntervalUS) * time.Microsecond
 }

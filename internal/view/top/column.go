@@ -3,65 +3,41 @@ package top
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
+	"github.com/usagebus/usagebus/schema"
 )
 
+// These are the least and the most widths of each sort of column.
 const (
-	nameLeast  = 8
-	nameMost   = 48
-	trendLeast = 8
-	trendMost  = 40
-	gaugeLeast = 10
-	gaugeMost  = 17
-
-	measuredRows = 100
+	nameLeast, nameMost   = 8, 48
+	trendLeast, trendMost = 8, 40
+	barLeast, barMost     = 10, 17
 )
 
-// column is one of three things: a text, a figure, or a trend, which a plain table leaves out.
-type column[Row any] struct {
-	title string
-	// rank says when it is left out for lack of room: the highest first, and 0 never.
-	rank int
-
-	text func(*Row) string
-	look func(*Row) style // if not normal
-
-	figure func(*Row) float64
-	unit   unit
-	width  int
-	// gauge gives the look of a bar that is drawn before a figure from 0 to 1.
-	gauge func(ratio float64, cool style) style
-
-	trend func(row *Row, width int, zoom int64) string
-
-	// redundant says that every row has the same text, which the screen shows elsewhere.
-	redundant func(*snapshot, target) bool
-}
-
-// key is the column's name for --sort.
-func (c *column[Row]) key() string { return strings.ToLower(c.title) }
+// measuredRows is how many of a list's texts are measured exactly. Further down, bytes are near enough to cells, and far quicker to count.
+const measuredRows = 100
 
 // placed is a column that has been given room.
-type placed struct{ index, width, most int }
+type placed struct {
+	*viewmodel.Column
+	width, most int
+}
 
 // arrange chooses the columns that fit, with the sorted one among them, and shares out the room that is left.
-func arrange[Row any](columns []column[Row], rows []*Row, sorted, room int, hidden func(*column[Row]) bool) []placed {
-	var places []placed
-	for i := range columns {
-		if c := &columns[i]; i == sorted || !hidden(c) {
-			least, most := c.widths(rows)
-			places = append(places, placed{i, least, most})
-		}
-	}
+func arrange(columns []*viewmodel.Column, rows []*viewmodel.Row, sorted *viewmodel.Column, room int) []placed {
 	rank := func(p placed) int {
-		if p.index == sorted {
+		if p.Column == sorted {
 			return 0
 		}
-		return columns[p.index].rank
+		return p.Rank
 	}
-	slices.SortStableFunc(places, func(a, b placed) int { return cmp.Compare(rank(a), rank(b)) })
+	var places []placed
+	for _, c := range columns {
+		places = append(places, measure(c, rows))
+	}
+	slices.SortStableFunc(places, func(a, b placed) int { return rank(a) - rank(b) })
 	room++ // the last has no space after it
 	for i, p := range places {
 		if p.width+1 > room && rank(p) > 0 {
@@ -70,80 +46,99 @@ func arrange[Row any](columns []column[Row], rows []*Row, sorted, room int, hidd
 		}
 		room -= p.width + 1
 	}
-	slices.SortFunc(places, func(a, b placed) int { return cmp.Compare(a.index, b.index) })
+	slices.SortFunc(places, func(a, b placed) int { return slices.Index(columns, a.Column) - slices.Index(columns, b.Column) })
 
-	// Whole names come before longer pictures.
-	for _, texts := range [...]bool{true, false} {
-		for grew := true; grew; {
-			grew = false
-			for i := range places {
-				if p := &places[i]; room > 0 && p.width < p.most && (columns[p.index].text != nil) == texts {
-					p.width, room, grew = p.width+1, room-1, true
-				}
-			}
-		}
-	}
-	for i := range places {
-		air := min(max(room, 0)/(len(places)-i), 3)
-		if c := &columns[places[i].index]; c.trend == nil && c.gauge == nil {
-			places[i].width, room = places[i].width+air, room-air
+	// Whole names come before longer pictures, and those before air.
+	room = widen(places, room, func(p placed) bool { return p.Text != nil })
+	room = widen(places, room, func(p placed) bool { return p.Text == nil })
+	for i, p := range places {
+		if p.Trend == nil && !p.Bar {
+			air := min(max(room, 0)/(len(places)-i), 3)
+			places[i].width += air
+			room -= air
 		}
 	}
 	places[0].width = max(1, places[0].width+min(room, 0))
 	return places
 }
 
-func (c *column[Row]) widths(rows []*Row) (least, most int) {
-	title := len(c.title) + 1 // for the sort mark
-	switch {
-	case c.trend != nil:
-		return max(trendLeast, len(c.title)), trendMost
-	case c.gauge != nil:
-		return max(gaugeLeast, title), gaugeMost
-	case c.figure != nil:
-		return max(c.width, title), 0
-	}
-	most = title
-	for i, row := range rows {
-		// Further down, bytes are near enough to cells, and far quicker to count.
-		if most = max(most, len(c.text(row))); i < measuredRows {
-			most = max(most, widthOf(plain.Terminal(c.text(row))))
+// widen gives the chosen columns a cell each in turn, up to their most, and returns the room that is left.
+func widen(places []placed, room int, chosen func(placed) bool) int {
+	for {
+		before := room
+		for i, p := range places {
+			if room > 0 && p.width < p.most && chosen(p) {
+				places[i].width++
+				room--
+			}
+		}
+		if room == before {
+			return room
 		}
 	}
-	most = min(most, max(nameMost, 4*c.width))
-	return min(most, max(cmp.Or(c.width, nameLeast), title)), most
 }
 
-func (c *column[Row]) header(width int, mark string) string {
+// measure gives a column its least width.
+func measure(c *viewmodel.Column, rows []*viewmodel.Row) placed {
+	title := len(c.Title) + 1 // for the sort mark
+	switch {
+	case c.Trend != nil:
+		return placed{c, max(trendLeast, title), trendMost}
+	case c.Bar:
+		return placed{c, max(barLeast, title), barMost}
+	case c.Figure != nil:
+		return placed{c, max(cmp.Or(c.Width, units[c.Unit].width), title), 0}
+	}
+	most := title
+	for i, row := range rows {
+		text := textOf(c, row)
+		most = max(most, len(text))
+		if i < measuredRows {
+			most = max(most, widthOf(plain.Terminal(text)))
+		}
+	}
+	most = min(most, max(nameMost, 4*c.Width))
+	return placed{c, min(most, max(cmp.Or(c.Width, nameLeast), title)), most}
+}
+
+func textOf(c *viewmodel.Column, row *viewmodel.Row) string {
+	if c.Since != nil && viewmodel.Known(c.Since(row)) {
+		return c.Text(row) + " " + clock(c.Since(row))
+	}
+	return c.Text(row)
+}
+
+func (p placed) header(mark string) string {
 	look := faint
 	if mark != "" {
 		look = heading
 	}
-	if c.figure != nil {
-		return padLeft(look.of(mark+c.title), width)
+	if p.Figure != nil {
+		return padLeft(look.of(mark+p.Title), p.width)
 	}
-	return padRight(look.of(clip(c.title+mark, width)), width)
+	return padRight(look.of(clip(p.Title+mark, p.width)), p.width)
 }
 
-func (c *column[Row]) cell(row *Row, width int, zoom int64) string {
-	if c.trend != nil {
-		return c.trend(row, width, zoom)
+func (p placed) cell(row *viewmodel.Row, zoom int64) string {
+	if p.Trend != nil {
+		ink := inkOf(row, schema.CPU)
+		return ink.of(sparkline(seriesOf(p.Trend(row), zoom), p.width))
 	}
-	look := normal
-	if c.look != nil {
-		look = c.look(row)
+	level := p.LevelOf(row)
+	if p.Text != nil {
+		return padRight(lookOf(level, normal).of(shorten(textOf(p.Column, row), p.width)), p.width)
 	}
-	if c.text != nil {
-		return padRight(look.of(shorten(c.text(row), width)), width)
-	}
-	figure := c.figure(row)
-	text := clip(c.unit.of(figure), width)
-	if !known(figure) || figure == 0 {
+	figure, look := p.Figure(row), lookOf(level, normal)
+	switch {
+	case !viewmodel.Known(figure) || figure == 0:
 		look = faint
+	case p.Gauge != nil && row.Tenant != nil: // the dominant share
+		look = bold
 	}
-	if c.gauge == nil {
-		return padLeft(look.of(text), width)
+	text := look.of(clip(format(p.Unit, figure), p.width))
+	if !p.Bar {
+		return padLeft(text, p.width)
 	}
-	text = padLeft(c.gauge(figure, look).of(text), len(" 100%"))
-	return padLeft(bar(figure, width-widthOf(text)-1, c.gauge(figure, good))+text, width)
+	text = padLeft(text, len(" 100%"))
+	return padLeft(bar(figure, p.width-widthOf(text)-1, lookOf(level, good))+text, p.width)
 }

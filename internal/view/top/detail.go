@@ -7,21 +7,17 @@ import (
 	"github.com/charmbracelet/x/ansi"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
-	"github.com/usagebus/usagebus/schema"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
-// fact is a name and a text, neither of them safe yet.
-type fact struct{ name, text string }
-
 // flow sets facts like the words of a paragraph, and leaves out the empty ones.
-func flow(facts []fact, width int) []string {
+func flow(facts []viewmodel.Fact, width int) []string {
 	var lines []string
 	for _, f := range facts {
-		if f.text == "" {
+		if f.Text == "" {
 			continue
 		}
-		name, text := plain.Terminal(f.name), plain.Terminal(f.text)
-		item := faint.of(name) + " " + text
+		item := faint.of(plain.Terminal(f.Name)) + " " + plain.Terminal(f.Text)
 		if end := len(lines) - 1; end >= 0 && widthOf(lines[end])+3+widthOf(item) <= width {
 			lines[end] += "   " + item
 		} else {
@@ -31,56 +27,61 @@ func flow(facts []fact, width int) []string {
 	return lines
 }
 
-// titled draws under a rule that has a name in it.
-func titled(name string, a area, draw func(area) []string) []string {
-	name = " " + shorten(name, a.width-6) + " "
+// preview fills the room under a list with a row's charts or an alert's facts, under a rule that has its name.
+func preview(row *viewmodel.Row, a area) []string {
+	name := " " + shorten(row.Name, a.width-6) + " "
+	rule := faint.of("─") + bold.of(name) + faint.of(strings.Repeat("─", max(0, a.width-1-widthOf(name))))
 	a.height--
-	return append([]string{faint.of("─") + bold.of(name) + faint.of(strings.Repeat("─", max(0, a.width-1-widthOf(name))))}, draw(a)...)
+	if row.Alert != nil {
+		return append([]string{rule}, flow(row.Facts(), a.width)...)
+	}
+	return append([]string{rule}, sideBySide(row, a)...)
 }
 
-// detail is the page of one container. It can be longer than the area.
-func detail(s *snapshot, c *container, a area) []string {
-	m := c.sample
-	facts := []fact{
-		{"name", c.name}, {"tenant", c.tenant}, {"node", c.node}, {"id", c.id}, {"runtime", m.Runtime}, {"age", seconds.of(c.age)},
-		{"group", m.Group}, {"image", m.Image}, {"cgroup", m.Cgroup},
+// detail is the page of one container or node. It can be longer than the area.
+func detail(s *viewmodel.Snapshot, row *viewmodel.Row, a area) []string {
+	facts := []viewmodel.Fact{
+		{Name: "name", Text: row.Name}, {Name: "tenant", Text: row.About.Tenant}, {Name: "node", Text: row.About.Node},
+		{Name: "age", Text: format(viewmodel.Seconds, row.Age())},
 	}
-	for _, label := range m.Labels {
-		facts = append(facts, fact{label.Key, label.Value})
-	}
-	lines := flow(facts, a.width)
-	for i := range s.alerts {
-		if al := &s.alerts[i]; al.trouble != calm && al.about.id == c.id && al.about.node == c.node {
-			lines = append(lines, al.trouble.look().of("▲ "+plain.Terminal(al.Alert.Alert))+" "+plain.Terminal(al.Annotations["summary"]))
-		}
+	lines := flow(append(facts, row.Facts()...), a.width)
+	for _, alert := range s.Headlines(viewmodel.Target{Node: row.About.Node, ID: row.About.ID}) {
+		lines = append(lines, lookOf(alert.Trouble, normal).of("▲ "+plain.Terminal(alert.Name))+" "+plain.Terminal(alert.Summary()))
 	}
 	lines = append(lines, "")
-	fields := append([]string{""}, measures(&m.Values, a.width)...)
+	fields := append([]string{""}, measures(row, a.width)...)
 	a.height = min(max(a.height-len(lines)-len(fields), previewLeast), previewMost)
-	return slices.Concat(lines, c.sideBySide(a), fields)
+	return slices.Concat(lines, sideBySide(row, a), fields)
 }
 
-// measures lists every field of a sample under its name on the wire, which rules use too.
-func measures(values *schema.Values, width int) []string {
-	const nameWidth, figureWidth, gap = 22, 7, 3
-	var cells []string
-	for field, figure := range values.All() {
-		text := exact(figure)
-		switch d := field.Definition(); {
-		case d.Unit == "bytes":
-			text = bytes(figure)
-		case d.Unit == "µs":
-			text = cpuTime(figure / 1e6)
-		case d.Kind != schema.Real:
-			text = count(figure)
-		}
-		cells = append(cells, faint.of(field.String())+" "+padLeft(text, nameWidth+figureWidth-len(field.String())-1))
-	}
-	across := max(1, (width+gap)/(nameWidth+figureWidth+gap))
-	lines := make([]string, (len(cells)+across-1)/across)
-	for i, cell := range cells {
+// measures lists every field of a row, in as many columns as fit.
+func measures(row *viewmodel.Row, width int) []string {
+	const cellWidth, gap = 29, 3
+	all := row.Measures()
+	across := max(1, (width+gap)/(cellWidth+gap))
+	lines := make([]string, (len(all)+across-1)/across)
+	for i, m := range all {
+		cell := faint.of(m.Name) + " " + padLeft(format(m.Unit, m.Figure), cellWidth-len(m.Name)-1)
 		line := &lines[i%len(lines)]
 		*line = padRight(*line, i/len(lines)*((width+gap)/across)) + cell
 	}
 	return lines
+}
+
+// headlines names the gravest and newest of what fires, as far as there is room.
+func headlines(firing []*viewmodel.Row, width int) string {
+	line := ""
+	for i, alert := range firing {
+		item := lookOf(alert.Trouble, normal).of("▲ "+shorten(alert.Name, width/3)) + " " + shorten(alert.Subject(), width/3) + "  "
+		more := faint.of("+" + count(float64(len(firing)-i)) + " more")
+		needed := widthOf(line + item)
+		if i < len(firing)-1 {
+			needed += widthOf(more)
+		}
+		if i > 0 && needed > width {
+			return line + more
+		}
+		line += item
+	}
+	return line
 }

@@ -7,53 +7,35 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/usagebus/usagebus/consumer/history"
-	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
 // warningLife is how long a warning stays on the screen.
 const warningLife = 12 * time.Second
 
-// health says whether the screen can be believed. It goes by when ticks
-// arrive, so this machine's clock need not agree with the fleet's.
-type health struct {
-	connected, catchingUp bool
-	now                   time.Time
-	newest, heard         time.Time // the last tick's time, and when it was first seen
-}
-
-func (h *health) observe(v *fleet.View, connected bool, now time.Time) {
-	h.connected, h.catchingUp, h.now = connected, v.CatchingUp, now
-	if !v.Time.Equal(h.newest) {
-		h.newest, h.heard = v.Time, now
-	}
-}
-
-// state is a badge, and a sentence if it needs one.
+// state is a badge that says whether the screen can be believed, and a sentence if its figures are stale.
 type state struct {
-	badge string
-	look  style
-	says  string
-	stale bool
+	badge    string
+	look     style
+	whyStale string
 }
 
 func (m *model) state() state {
-	h, s := &m.health, &m.snapshot
-	since := h.newest.Format(time.TimeOnly) + ", " + seconds(max(h.now.Sub(h.heard), h.now.Sub(h.newest)).Seconds()) + " ago"
-	allSilent := len(s.nodes) == s.silent
+	f := &m.freshness
+	since := f.Newest.Format(time.TimeOnly) + ", " + seconds(max(m.now.Sub(f.Heard), m.now.Sub(f.Newest)).Seconds()) + " ago"
 	switch {
-	case !h.connected && h.newest.IsZero():
-		return state{" NO BROKER ", alarm, "The broker is out of reach; trying again.", true}
-	case !h.connected:
-		return state{" NO BROKER ", alarm, "The broker is out of reach. The last data is from " + since + ".", true}
-	case m.paused:
+	case f.State == viewmodel.Disconnected && f.Newest.IsZero():
+		return state{" NO BROKER ", alarm, "The broker is out of reach; trying again."}
+	case f.State == viewmodel.Disconnected:
+		return state{" NO BROKER ", alarm, "The broker is out of reach. The last data is from " + since + "."}
+	case m.paused != nil:
 		return state{badge: " PAUSED ", look: caution}
-	case h.newest.IsZero():
+	case f.Newest.IsZero():
 		return state{badge: " WAITING ", look: caution}
-	case h.catchingUp:
+	case f.State == viewmodel.CatchingUp:
 		return state{badge: " CATCHING UP ", look: caution}
-	case allSilent || h.now.Sub(h.heard) > history.MissedTicks*max(s.interval, time.Second):
-		return state{" STALE ", alarm, "No node has been heard since " + since + ".", true}
+	case f.State != viewmodel.Live:
+		return state{" STALE ", alarm, "No node has been heard since " + since + "."}
 	}
 	return state{badge: "● live", look: good}
 }

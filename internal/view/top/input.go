@@ -17,12 +17,16 @@ const (
 	wheelRows = 3
 )
 
-var help = []fact{
+// hint is a key or a title, and what it means.
+type hint struct{ name, text string }
+
+var help = []hint{
 	{"1-5  Tab", "Containers, tenants, nodes, alerts, events"},
 	{"↑ ↓  k j", "Move; also PgUp, PgDn, Home (g) and End (G)"},
 	{"Enter", "Open a tenant, a node or a container"},
+	{"d", "Show a node's charts and every field"},
 	{"Esc", "Clear the filter, or go back"},
-	{"← →  < >", "Sort by the next column, even one that does not fit"},
+	{"← →  < >", "Sort by the next column, even one that does not fit, and then by any field"},
 	{"c m n  r", "Sort by CPU, memory or name; reverse"},
 	{"/", "Filter: all words must match, and no !word"},
 	{"z", "Zoom out the charts, as far as the last 300 ticks"},
@@ -32,7 +36,7 @@ var help = []fact{
 	{"CPU  MEM", "Cores in use, and the working set"},
 	{"…/LIM  …%", "Use against a container's limit; against a node or the fleet"},
 	{"THROT", "The part of its quota periods in which it was held back"},
-	{"SHARE", "The larger of a tenant's CPU% and MEM%"},
+	{"SHARE", "The largest of a tenant's CPU%, MEM% and their like"},
 	{"FAIR", "The share that its weight gives it"},
 	{"▲  -", "An alert fires about it; unlimited or not measured"},
 }
@@ -48,7 +52,8 @@ func (m *model) press(key tea.KeyPressMsg, v *fleet.View) tea.Cmd {
 		return tea.ClearScreen
 	case m.helping:
 		step := map[string]int{"up": -1, "k": -1, "down": 1, "j": 1}[name]
-		m.helpOffset, m.helping = m.helpOffset+step, step != 0
+		m.helpOffset += step
+		m.helping = step != 0
 		return nil
 	case m.typing && m.edit(key), m.move(name), m.sort(name):
 		return nil
@@ -68,14 +73,15 @@ func (m *model) press(key tea.KeyPressMsg, v *fleet.View) tea.Cmd {
 		m.show(m.tab + 1)
 	case "shift+tab":
 		m.show(m.tab - 1)
-	case "enter":
-		m.open()
+	case "enter", "d":
+		m.open(name == "d")
 	case "esc", "backspace":
 		m.back()
 	case "/", "f4":
-		m.typing = !m.page().isDetail()
+		m.typing = !m.page().isDetail
 	case "z":
-		if m.zoom *= 2; m.zoom > maxZoom {
+		m.zoom *= 2
+		if m.zoom > maxZoom {
 			m.zoom = 1
 		}
 	case "space":
@@ -86,7 +92,7 @@ func (m *model) press(key tea.KeyPressMsg, v *fleet.View) tea.Cmd {
 
 // edit reports whether a key was for the filter.
 func (m *model) edit(key tea.KeyPressMsg) bool {
-	filter := m.page().filter
+	filter := m.page().Filter
 	switch key.String() {
 	case "enter":
 		m.typing = false
@@ -111,8 +117,8 @@ func (m *model) edit(key tea.KeyPressMsg) bool {
 }
 
 func (m *model) setFilter(filter string) {
-	m.page().filter = strings.ToValidUTF8(filter[:min(len(filter), maxFilter)], "")
-	m.requery()
+	m.page().Filter = strings.ToValidUTF8(filter[:min(len(filter), maxFilter)], "")
+	m.rearrange()
 }
 
 // move reports whether a key was for the cursor.
@@ -147,17 +153,17 @@ func (m *model) sort(key string) bool {
 	case "right", ">":
 		p.shiftSort(1)
 	case "r", "I":
-		p.reversed = !p.reversed
+		p.Reversed = !p.Reversed
 	case "c", "P":
-		_ = p.sortBy(&p.query, "cpu") // a view without the column stays as it is
+		_ = p.SortBy("cpu") // a view without the column stays as it is
 	case "m", "M":
-		_ = p.sortBy(&p.query, "mem")
+		_ = p.SortBy("mem")
 	case "n":
-		p.sorted, p.reversed = 0, false
+		_ = p.SortBy("name")
 	default:
 		return false
 	}
-	m.requery()
+	m.rearrange()
 	return true
 }
 
@@ -168,21 +174,24 @@ func (m *model) click(mouse tea.Mouse) {
 	case m.helping || mouse.Button != tea.MouseLeft:
 		m.helping = false
 	case mouse.Y == headerHeight-1:
-		for tab, x := 0, 0; tab < len(tabs); tab++ {
-			if x += widthOf(m.tabLabel(tab)); mouse.X < x {
+		end := 0
+		for tab := range tabs {
+			end += widthOf(m.tabLabel(tab))
+			if mouse.X < end {
 				m.show(tab)
 				break
 			}
 		}
-	case p.isDetail():
+	case p.isDetail:
 	case row == -1:
-		if column, sortable := p.columnAt(mouse.X); sortable {
-			p.sorted, p.reversed = column, column == p.sorted && !p.reversed
-			m.requery()
+		if column := p.columnAt(mouse.X); column != nil && column.Key != "" {
+			p.Reversed = column == p.Sorted && !p.Reversed
+			p.Sorted = column
+			m.rearrange()
 		}
-	case row < 0 || row >= min(rows, p.len()-p.offset):
+	case row < 0 || row >= min(rows, len(p.Rows)-p.offset):
 	case p.offset+row == p.cursor:
-		m.open()
+		m.open(false)
 	default:
 		p.moveTo(p.offset + row)
 	}

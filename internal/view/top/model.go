@@ -1,11 +1,15 @@
 package top
 
 import (
+	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
 const (
@@ -22,24 +26,32 @@ type model struct {
 	tab           int
 	width, height int
 	zoom          int64
-	snapshot      snapshot
-	health        health
 
-	typing, paused, helping bool
-	helpOffset              int
+	now       time.Time // of the last refresh
+	freshness viewmodel.Freshness
+	snapshot  *viewmodel.Snapshot
+	firing    []*viewmodel.Row
+	// paused is a copy of the fleet that is shown in its place, or nil.
+	paused *fleet.View
+
+	typing, helping bool
+	helpOffset      int
 }
+
+var tabs = viewmodel.Kinds
 
 // refreshMsg says that there is something new to show, at this time.
 type refreshMsg time.Time
 
 func newModel(source Source, options Options) (*model, error) {
-	m := &model{source: source, width: 80, height: 24, zoom: 1, tab: tabNamed(options.View)}
-	for tab := range m.stacks {
-		m.stacks[tab] = []*page{newPage(tab, target{})}
+	m := &model{source: source, width: 80, height: 24, zoom: 1, snapshot: viewmodel.Take(new(fleet.View), 0)}
+	m.tab = max(0, slices.IndexFunc(tabs[:], func(kind *viewmodel.Kind) bool { return strings.EqualFold(kind.Name, options.View) }))
+	for tab, kind := range tabs {
+		m.stacks[tab] = []*page{newPage(kind, viewmodel.Target{})}
 	}
-	p := m.page()
-	p.filter = options.Filter
-	return m, p.sortBy(&p.query, options.Sort)
+	m.reload()
+	m.page().Filter = options.Filter
+	return m, m.page().SortBy(options.Sort)
 }
 
 func (m *model) page() *page { return m.stacks[m.tab][len(m.stacks[m.tab])-1] }
@@ -61,7 +73,7 @@ func (m *model) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 			cmd = m.press(msg, v)
 		case tea.PasteMsg:
 			if m.typing {
-				m.setFilter(m.page().filter + msg.Content)
+				m.setFilter(m.page().Filter + msg.Content)
 			}
 		case tea.MouseClickMsg:
 			m.click(msg.Mouse())
@@ -74,7 +86,7 @@ func (m *model) Update(msg tea.Msg) (_ tea.Model, cmd tea.Cmd) {
 
 // awaitChange waits for a tick of shares, which closes when every node has been heard.
 func (m *model) awaitChange(tick int64) tea.Cmd {
-	source, connected := m.source, m.health.connected
+	source, connected := m.source, m.freshness.State != viewmodel.Disconnected
 	return func() tea.Msg {
 		for changed, start := false, time.Now(); !changed && time.Since(start) < maxStill; {
 			time.Sleep(pollEvery)
@@ -86,50 +98,68 @@ func (m *model) awaitChange(tick int64) tea.Cmd {
 }
 
 func (m *model) refresh(v *fleet.View, now time.Time) {
-	m.health.observe(v, m.source.Connected(), now)
-	if !m.paused {
-		m.snapshot.take(v, m.source.SharesInterval)
-		m.reload()
+	m.now = now
+	m.freshness.Observe(v, m.source.Connected(), now)
+	if m.paused == nil {
+		m.take(v)
 	}
+}
+
+func (m *model) togglePause(v *fleet.View) {
+	if m.paused == nil {
+		m.paused = v.Clone()
+	} else {
+		m.paused = nil
+	}
+	m.take(cmp.Or(m.paused, v))
+}
+
+// take shows a view. Its rows keep their order until the next one is taken.
+func (m *model) take(v *fleet.View) {
+	m.snapshot = viewmodel.Take(v, m.source.SharesInterval)
+	m.firing = m.snapshot.Headlines(viewmodel.Target{})
+	m.reload()
 }
 
 func (m *model) reload() {
+	p := m.page()
+	p.Load(m.snapshot)
+	p.layout(m.width)
 	rows, _ := m.split()
-	m.page().reload(&m.snapshot, m.width, rows)
+	p.follow(rows)
 }
 
-// requery shows the top of a list whose order or filter has changed.
-func (m *model) requery() {
-	m.page().rewind()
-	m.reload()
+// rearrange shows the top of a list whose order or filter has changed.
+func (m *model) rearrange() {
+	p := m.page()
+	p.rewind()
+	p.Arrange()
+	p.layout(m.width)
 }
 
 func (m *model) show(tab int) {
-	m.tab, m.typing = (tab+len(tabs))%len(tabs), false
+	m.tab = (tab + len(tabs)) % len(tabs)
+	m.typing = false
 	m.reload()
 }
 
-// open drills down from the row under the cursor.
-func (m *model) open() {
+// open drills down from the row under the cursor, to a container's details or to the
+// containers of a node or a tenant. With details, a node opens to its own details instead.
+func (m *model) open(details bool) {
 	from := m.page()
-	if from.isDetail() || from.len() == 0 {
+	if from.isDetail || len(from.Rows) == 0 {
 		return
 	}
 	from.moveTo(from.cursor)
-	about := from.about(from.cursor)
-	if about == (target{}) {
+	about := from.Rows[from.cursor].About
+	if about == (viewmodel.Target{}) {
 		return
 	}
-	p := newPage(containersTab, about)
-	switch c := m.snapshot.container(about); {
-	case c != nil:
-		p.title = c.name
-	case about.id != "":
-		p.title = about.id
-	case about.tenant != "":
-		p.title = about.tenant
-	default:
-		p.title = about.node
+	p := newPage(viewmodel.Containers, about)
+	p.isDetail = about.ID != "" || details && about.Node != ""
+	p.title = cmp.Or(about.ID, about.Tenant, about.Node)
+	if row, found := m.snapshot.Find(about); found && p.isDetail {
+		p.title = row.Name
 	}
 	m.stacks[m.tab] = append(m.stacks[m.tab], p)
 	m.reload()
@@ -137,19 +167,10 @@ func (m *model) open() {
 
 // back clears the filter or, with none, closes the page.
 func (m *model) back() {
-	if stack := m.stacks[m.tab]; m.page().filter != "" {
+	if stack := m.stacks[m.tab]; m.page().Filter != "" {
 		m.setFilter("")
 	} else if len(stack) > 1 {
 		m.stacks[m.tab] = stack[:len(stack)-1]
 		m.reload()
 	}
-}
-
-func (m *model) togglePause(v *fleet.View) {
-	// Samples move on between refreshes, so a pause starts from a snapshot of its own.
-	m.snapshot.take(v, m.source.SharesInterval)
-	if m.paused = !m.paused; m.paused {
-		m.snapshot.freeze()
-	}
-	m.reload()
 }

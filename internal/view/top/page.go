@@ -3,93 +3,139 @@ package top
 import (
 	"slices"
 	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
-// tab is one of the views.
-type tab struct {
-	name    string
-	empty   string // what it says with no rows
-	listing func() listing
+// gutter holds a row's mark of trouble.
+const gutter = 2
+
+// area is room to draw in, and how much time its charts cover.
+type area struct {
+	width, height int
+	zoom          int64
 }
 
-const containersTab, alertsTab = 0, 3
-
-var tabs = [...]tab{
-	{"Containers", "No container is running here.", func() listing { return &table[container]{kind: &containerKind} }},
-	{"Tenants", "No tenant uses anything yet.", func() listing { return &table[tenant]{kind: &tenantKind} }},
-	{"Nodes", "No node is publishing.", func() listing { return &table[node]{kind: &nodeKind} }},
-	{"Alerts", "No alert is firing.", func() listing { return &table[alert]{kind: &alertKind} }},
-	{"Events", "No container has started, ended or been killed lately.", func() listing { return &table[event]{kind: &eventKind} }},
-}
-
-func tabNamed(name string) int {
-	return max(0, slices.IndexFunc(tabs[:], func(t tab) bool { return strings.EqualFold(t.name, name) }))
-}
-
-// page is a list with a cursor or, if its scope has an id, the detail of one container.
+// page is a list with a cursor, or the details of the container or node that is the list's scope.
 type page struct {
-	listing
-	query
-	title, empty   string
+	viewmodel.List
+	isDetail       bool
+	title          string
+	places         []placed
 	cursor, offset int
-	// chosen is the row that the cursor follows, once it has been moved.
-	chosen target
+	// chosen is the key of the row that the cursor follows, once it has been moved.
+	chosen string
 }
 
-func newPage(tab int, scope target) *page {
-	p := &page{listing: tabs[tab].listing(), query: query{scope: scope}, empty: tabs[tab].empty}
-	_ = p.sortBy(&p.query, "") // every kind has its usual column
+func newPage(kind *viewmodel.Kind, scope viewmodel.Target) *page {
+	p := new(page)
+	p.Reset(kind, scope)
 	return p
 }
 
-func (p *page) isDetail() bool { return p.scope.id != "" }
-
-// reload keeps the cursor on its row while that stays on the screen, and otherwise on its line.
-func (p *page) reload(s *snapshot, width, rows int) {
-	if p.isDetail() {
+// follow keeps the cursor on its row while that stays among so many rows on the screen, and otherwise on its line.
+func (p *page) follow(rows int) {
+	if p.chosen == "" {
 		return
 	}
-	p.load(s, p.query)
-	p.layout(s, p.query, width)
-	if p.chosen != (target{}) {
-		for row := p.offset; row < min(p.offset+rows, p.len()); row++ {
-			if p.identity(row) == p.chosen {
-				p.cursor = row
-			}
+	for row := p.offset; row < min(p.offset+rows, len(p.Rows)); row++ {
+		if p.Rows[row].Key() == p.chosen {
+			p.cursor = row
 		}
-		p.moveTo(p.cursor)
 	}
+	p.moveTo(p.cursor)
 }
 
 func (p *page) moveTo(row int) {
-	if p.isDetail() {
+	if p.isDetail {
 		p.offset = row
-	} else if p.cursor = max(0, min(row, p.len()-1)); p.len() > 0 {
-		p.chosen = p.identity(p.cursor)
+		return
+	}
+	p.cursor = max(0, min(row, len(p.Rows)-1))
+	if len(p.Rows) > 0 {
+		p.chosen = p.Rows[p.cursor].Key()
 	}
 }
 
 func (p *page) moveBy(rows int) {
-	if p.isDetail() {
+	if p.isDetail {
 		p.offset += rows
 	} else {
 		p.moveTo(p.cursor + rows)
 	}
 }
 
-func (p *page) rewind() { p.cursor, p.offset, p.chosen = 0, 0, target{} }
+func (p *page) rewind() { p.cursor, p.offset, p.chosen = 0, 0, "" }
 
 // scroll brings the cursor into a window of so many rows.
 func (p *page) scroll(rows int) {
-	p.offset = max(0, min(p.offset, p.cursor, p.len()-rows), p.cursor-rows+1)
+	p.offset = max(0, min(p.offset, p.cursor, len(p.Rows)-rows), p.cursor-rows+1)
 }
 
 // shiftSort goes to the next column that can be sorted, to the left or the right.
 func (p *page) shiftSort(step int) {
-	keys := p.sortKeys()
-	for p.reversed = false; ; {
-		if p.sorted = (p.sorted + step + len(keys)) % len(keys); keys[p.sorted] != "" {
-			return
+	columns := slices.DeleteFunc(p.Columns(), func(c *viewmodel.Column) bool { return c.Key == "" })
+	next := slices.Index(columns, p.Sorted) + step
+	p.Sorted = columns[(next+len(columns))%len(columns)]
+	p.Reversed = false
+}
+
+// usualColumns leaves out the columns that are shown only on demand, but for the sorted one.
+func (p *page) usualColumns() []*viewmodel.Column {
+	return slices.DeleteFunc(p.Columns(), func(c *viewmodel.Column) bool { return c.Rank >= viewmodel.OnDemand && c != p.Sorted })
+}
+
+// layout chooses the columns for a screen. It comes before the methods that draw.
+func (p *page) layout(width int) {
+	p.places = arrange(slices.DeleteFunc(p.usualColumns(), p.Redundant), p.Rows, p.Sorted, width-gutter-1)
+}
+
+// columnAt returns nil beyond the last column.
+func (p *page) columnAt(x int) *viewmodel.Column {
+	end := gutter
+	for _, place := range p.places {
+		end += place.width + 1
+		if x < end {
+			return place.Column
 		}
 	}
+	return nil
+}
+
+func (p *page) header() string {
+	cells := make([]string, len(p.places))
+	for i, place := range p.places {
+		switch {
+		case place.Column != p.Sorted:
+			cells[i] = place.header("")
+		case p.Descending():
+			cells[i] = place.header("▾")
+		default:
+			cells[i] = place.header("▴")
+		}
+	}
+	return spaces(gutter) + strings.Join(cells, " ")
+}
+
+func (p *page) line(index int, zoom int64) string {
+	row := p.Rows[index]
+	cells := make([]string, len(p.places))
+	for i, place := range p.places {
+		cells[i] = place.cell(row, zoom)
+	}
+	mark := " "
+	if row.Trouble != viewmodel.Neutral {
+		mark = lookOf(row.Trouble, normal).of("▲")
+	}
+	if index != p.cursor {
+		return mark + " " + strings.Join(cells, " ")
+	}
+	// Only the texts are lit: a reversed sparkline would hang upside down.
+	lit := 1
+	for lit < len(cells) && p.places[lit].Text != nil {
+		lit++
+	}
+	return mark + selected.of(" "+ansi.Strip(strings.Join(cells[:lit], " "))+" ") + strings.Join(cells[lit:], " ")
 }

@@ -1,7 +1,6 @@
 package top
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,8 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/text/table"
 	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
 // maxCatchUp is the time, beyond the user's patience, that reading the stream's past may take.
@@ -32,15 +32,19 @@ func Print(ctx context.Context, out io.Writer, source Source, options Options, p
 
 // awaitLive waits for a second live tick of shares: the first may still be from the stream's past.
 func awaitLive(ctx context.Context, source Source, patience time.Duration) error {
-	first, ready, behind := int64(-1), false, false
+	firstTick := int64(-1)
+	var ready, behind bool
 	var spent time.Duration // until it had caught up
 	for start := time.Now(); time.Since(start) < patience+spent; {
 		source.Fleet.Read(func(v *fleet.View) {
-			if behind = v.CatchingUp; !behind && v.Shares.Live && v.Shares.Nodes > 0 {
-				if ready = first >= 0 && v.Shares.Tick > first; first < 0 {
-					first = v.Shares.Tick
-				}
+			behind = v.CatchingUp
+			if behind || !v.Shares.Live || v.Shares.Nodes == 0 {
+				return
 			}
+			if firstTick < 0 {
+				firstTick = v.Shares.Tick
+			}
+			ready = v.Shares.Tick > firstTick
 		})
 		if ready {
 			return nil
@@ -59,52 +63,36 @@ func awaitLive(ctx context.Context, source Source, patience time.Duration) error
 		return errors.New("the broker is out of reach: start `usagebus up`, or name one with --server")
 	case behind:
 		return errors.New("this machine cannot keep up with the stream: narrow it with --nodes")
-	case first >= 0:
+	case firstTick >= 0:
 		return nil
 	}
 	return fmt.Errorf("no node published within %v: start usagebus-publisher, or give a longer --wait", patience)
 }
 
 func (m *model) print(out io.Writer) error {
-	p := m.page()
+	// The table is made in memory, as the feed waits while the view is lent, and the reader may be slow.
+	var text strings.Builder
 	m.source.Fleet.Read(func(v *fleet.View) {
-		m.snapshot.take(v, m.source.SharesInterval)
-		p.load(&m.snapshot, p.query)
-	})
-	rows, rightAligned := p.cells()
-	widths := make([]int, len(rightAligned))
-	for _, row := range rows {
-		for i, cell := range row {
-			widths[i] = max(widths[i], widthOf(cell))
-		}
-	}
-	buffer := bufio.NewWriter(out)
-	for _, row := range rows {
-		for i, cell := range row {
-			if row[i] = padRight(cell, widths[i]); rightAligned[i] {
-				row[i] = padLeft(cell, widths[i])
+		m.take(v)
+		var plain table.Table[*viewmodel.Row]
+		for _, c := range m.page().usualColumns() {
+			if c.Trend == nil {
+				plain.Columns = append(plain.Columns, plainColumn(c))
 			}
 		}
-		_, _ = buffer.WriteString(strings.TrimRight(strings.Join(row, "  "), " ") + "\n") // Flush has the error
-	}
-	return buffer.Flush()
+		_ = plain.Write(&text, m.page().Rows) // a builder does not fail
+	})
+	_, err := io.WriteString(out, text.String())
+	return err
 }
 
-// cells returns the titles, and then each row, with no style and no empty cell.
-func (t *table[Row]) cells() (rows [][]string, rightAligned []bool) {
-	rows = make([][]string, 1+len(t.rows))
-	for _, c := range t.kind.columns {
-		if c.trend != nil {
-			continue
-		}
-		rows[0], rightAligned = append(rows[0], c.title), append(rightAligned, c.figure != nil)
-		for i, row := range t.rows {
-			if c.figure != nil {
-				rows[i+1] = append(rows[i+1], c.unit.of(c.figure(row)))
-			} else {
-				rows[i+1] = append(rows[i+1], cmp.Or(plain.Terminal(c.text(row)), "-"))
-			}
-		}
+// plainColumn has no style and no empty cell.
+func plainColumn(c *viewmodel.Column) table.Column[*viewmodel.Row] {
+	column := table.Column[*viewmodel.Row]{Title: c.Title}
+	if c.Text != nil {
+		column.Text = func(row *viewmodel.Row) string { return cmp.Or(textOf(c, row), "-") }
+	} else {
+		column.Figure = func(dst []byte, row *viewmodel.Row) []byte { return append(dst, format(c.Unit, c.Figure(row))...) }
 	}
-	return rows, rightAligned
+	return column
 }

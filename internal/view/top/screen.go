@@ -12,7 +12,7 @@ import (
 	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/internal/view/fleet"
-	"github.com/usagebus/usagebus/schema"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
 const (
@@ -39,7 +39,7 @@ func (m *model) draw() []string {
 	}
 	state := m.state()
 	meters, body := m.meters(), fit(m.body(), m.bodyHeight())
-	if state.stale && !m.helping && len(m.snapshot.nodes) > 0 {
+	if state.whyStale != "" && !m.helping && !m.hasNoNode() {
 		meters = faint.of(ansi.Strip(meters))
 		for i := range body {
 			body[i] = faint.of(ansi.Strip(body[i]))
@@ -65,6 +65,8 @@ func indent(lines []string) []string {
 
 func (m *model) bodyHeight() int { return m.height - headerHeight - 1 }
 
+func (m *model) hasNoNode() bool { return m.snapshot.Nodes+m.snapshot.SilentNodes == 0 }
+
 func plural(number int, noun string) string {
 	if number != 1 {
 		noun += "s"
@@ -73,58 +75,68 @@ func plural(number int, noun string) string {
 }
 
 func (m *model) title(state state) string {
-	s := &m.snapshot
-	left := " " + heading.of("usagebus") + "  " + plural(len(s.nodes)-s.silent, "node")
-	if s.silent > 0 {
-		left += " " + hot.of("+"+count(float64(s.silent))+" silent")
+	s := m.snapshot
+	left := " " + heading.of("usagebus") + "  " + plural(s.Nodes, "node")
+	if s.SilentNodes > 0 {
+		left += " " + hot.of("+"+count(float64(s.SilentNodes))+" silent")
 	}
-	left += "  " + plural(len(s.containers), "container") + "  " + plural(s.realTenants, "tenant")
-	if s.basis == shares.Allocation {
+	left += "  " + plural(s.Containers, "container") + "  " + plural(s.Tenants, "tenant")
+	if s.Basis() == shares.Allocation {
 		left += " by allocation"
 	}
 	right := state.look.of(state.badge) + " "
-	if !s.time.IsZero() {
-		right += faint.of(s.time.Format(time.TimeOnly)) + " "
+	if !s.Time.IsZero() {
+		right += faint.of(s.Time.Format(time.TimeOnly)) + " "
 	}
 	return spread(left, right, m.width)
 }
 
 // meters shows the live nodes' use of all that they have.
 func (m *model) meters() string {
-	s, half := &m.snapshot, (m.width-5)/2
-	meter := func(name string, used, total float64, text string) string {
-		part := ratio(used, total)
-		if !known(part) {
-			return padRight(bold.of(name)+" "+bar(0, half-6, good)+faint.of(" -"), half)
-		}
-		if text = faint.of(text); half < 32 {
-			text = ""
-		}
-		text = " " + bold.of(padLeft(percent(part), 3)) + " " + text
-		return padRight(clip(bold.of(name)+" "+bar(part, half-4-widthOf(text), heat(part, good))+text, half), half)
+	const gap = 3
+	totals := m.snapshot.Totals
+	width := (m.width-2+gap)/len(totals) - gap
+	var meters []string
+	for _, total := range totals {
+		meters = append(meters, padRight(clip(meter(total, width), width), width))
 	}
-	return " " + meter("CPU", s.cpu, s.cpuTotal, cores(s.cpu)+"/"+count(s.cpuTotal)+" cores") +
-		"   " + meter("MEM", s.mem, s.memTotal, bytes(s.mem)+"/"+bytes(s.memTotal))
+	return " " + strings.Join(meters, spaces(gap))
+}
+
+func meter(total viewmodel.Use, width int) string {
+	name := bold.of(strings.ToUpper(total.Resource.String())) + " "
+	text := faint.of(" -")
+	if viewmodel.Known(total.Part) {
+		text = " " + bold.of(padLeft(percent(total.Part), 3)) + " "
+	}
+	if viewmodel.Known(total.Part) && width >= 32 {
+		capacity := format(total.Unit, total.Limit)
+		if total.Unit == viewmodel.Cores {
+			capacity = count(total.Limit) + " " + total.Noun
+		}
+		text += faint.of(format(total.Unit, total.Used) + "/" + capacity)
+	}
+	return name + bar(total.Part, width-widthOf(name+text), lookOf(total.LevelAt(total.Part), good)) + text
 }
 
 // notice has the most urgent of: why the data is stale, a recent warning, and what fires.
 func (m *model) notice(state state) string {
 	switch warning := m.source.Warnings.last(); {
-	case state.says != "":
-		return " " + hot.of(state.says)
-	case m.health.now.Sub(warning.time) < warningLife:
+	case state.whyStale != "":
+		return " " + hot.of(state.whyStale)
+	case m.now.Sub(warning.time) < warningLife:
 		return " " + warm.of(plain.Terminal(warning.text))
 	}
-	return " " + firingLine(&m.snapshot, m.width-1)
+	return " " + headlines(m.firing, m.width-1)
 }
 
 func (m *model) tabLabel(tab int) string {
-	number, name := fmt.Sprint(tab+1), tabs[tab].name
+	number, name := fmt.Sprint(tab+1), tabs[tab].Name
 	if m.width < 64 && tab != m.tab {
 		return " " + faint.of(number) + " " + name[:1] + " "
 	}
-	if tab == alertsTab && m.snapshot.firing > 0 {
-		name += " " + hot.of("("+count(float64(m.snapshot.firing))+")")
+	if tabs[tab] == viewmodel.Alerts && m.snapshot.Firing > 0 {
+		name += " " + hot.of("("+count(float64(m.snapshot.Firing))+")")
 	}
 	if tab == m.tab {
 		return " " + selected.of(" "+number+" "+ansi.Strip(name)+" ")
@@ -145,8 +157,9 @@ func (m *model) pathHeight() int { return min(1, len(m.stacks[m.tab])-1) }
 // split divides the body between the rows and the preview.
 func (m *model) split() (rows, preview int) {
 	p, room := m.page(), m.bodyHeight()-1-m.pathHeight()
-	if p.hasPreview() && !p.isDetail() {
-		if preview = min(room-p.len()-1, previewMost); m.bodyHeight() >= tallBody {
+	if p.Kind != viewmodel.Events && !p.isDetail {
+		preview = min(room-len(p.Rows)-1, previewMost)
+		if m.bodyHeight() >= tallBody {
 			preview = max(preview, min(room/3, previewMost))
 		}
 	}
@@ -166,22 +179,25 @@ func (m *model) body() []string {
 	}
 	var lines []string
 	if stack := m.stacks[m.tab]; len(stack) > 1 {
-		path := []string{" " + faint.of(tabs[m.tab].name)}
+		path := []string{" " + faint.of(tabs[m.tab].Name)}
 		for _, p := range stack[1:] {
 			path = append(path, bold.of(shorten(p.title, m.width/len(stack))))
 		}
 		lines = append(lines, strings.Join(path, faint.of(" › ")))
 	}
 	p := m.page()
-	if !p.isDetail() {
+	if !p.isDetail {
 		return append(lines, m.list(p)...)
 	}
-	c := m.snapshot.container(p.scope)
-	if c == nil {
+	row, found := m.snapshot.Find(p.Scope)
+	switch {
+	case !found && p.Scope.ID != "":
 		return append(lines, m.centred("This container is not running.")...)
+	case !found:
+		return append(lines, m.centred("This node is not publishing.")...)
 	}
 	room := area{m.width - 2, m.bodyHeight() - len(lines), m.zoom}
-	return append(lines, indent(scrolled(detail(&m.snapshot, c, room), &p.offset, room.height))...)
+	return append(lines, indent(scrolled(detail(m.snapshot, &row, room), &p.offset, room.height))...)
 }
 
 func scrolled(lines []string, offset *int, height int) []string {
@@ -190,33 +206,29 @@ func scrolled(lines []string, offset *int, height int) []string {
 }
 
 func (m *model) list(p *page) []string {
-	if p.len() == 0 {
+	if len(p.Rows) == 0 {
 		return m.centred(m.whyEmpty(p)...)
 	}
-	lines := []string{p.header(p.query)}
-	rows, preview := m.split()
+	lines := []string{p.header()}
+	rows, height := m.split()
 	p.scroll(rows)
-	for row := p.offset; row < min(p.offset+rows, p.len()); row++ {
-		lines = append(lines, p.line(row, row == p.cursor, m.zoom))
+	for row := p.offset; row < min(p.offset+rows, len(p.Rows)); row++ {
+		lines = append(lines, p.line(row, m.zoom))
 	}
-	if preview == 0 {
+	if height == 0 {
 		return lines
 	}
-	return append(fit(lines, rows+1), indent(p.preview(p.cursor, area{m.width - 2, preview, m.zoom}))...)
+	return append(fit(lines, rows+1), indent(preview(p.Rows[p.cursor], area{m.width - 2, height, m.zoom}))...)
 }
 
 func (m *model) whyEmpty(p *page) []string {
 	switch {
-	case len(m.snapshot.nodes) == 0 && !m.health.connected:
+	case m.hasNoNode() && m.freshness.State == viewmodel.Disconnected:
 		return strings.Split(ansi.WrapWc(plain.Terminal(m.source.Warnings.last().text), min(m.width-4, 64), ""), "\n")
-	case len(m.snapshot.nodes) == 0 && m.tab != alertsTab:
+	case m.hasNoNode() && tabs[m.tab] != viewmodel.Alerts:
 		return []string{"No node is publishing yet.", "", "Start " + heading.of("usagebus-publisher") + " on each node, and it will appear here."}
-	case p.filter != "":
-		return []string{"Nothing matches the filter. Esc clears it."}
-	case p.scope.tenant == schema.Unattributed:
-		return []string{"This is what the nodes use outside their containers."}
 	}
-	return []string{p.empty}
+	return []string{p.WhyEmpty()}
 }
 
 func (m *model) centred(texts ...string) []string {
@@ -229,28 +241,30 @@ func (m *model) centred(texts ...string) []string {
 
 func (m *model) footer() string {
 	p, place := m.page(), ""
-	if !p.isDetail() && !m.helping && p.len() > 0 {
-		place = faint.of(count(float64(p.cursor+1))+"/"+count(float64(p.len()))) + " "
+	if !p.isDetail && !m.helping && len(p.Rows) > 0 {
+		place = faint.of(count(float64(p.cursor+1))+"/"+count(float64(len(p.Rows)))) + " "
 	}
-	left, keys := " ", []fact{{"?", "help"}, {"Enter", "open"}, {"Esc", "back"}, {"←→", "sort"}, {"/", "filter"}, {"Space", "pause"}, {"q", "quit"}}
-	switch filter := shorten(p.filter, m.width/2); {
+	left, keys := " ", []hint{{"?", "help"}, {"Enter", "open"}, {"Esc", "back"}, {"←→", "sort"}, {"/", "filter"}, {"Space", "pause"}, {"q", "quit"}}
+	switch filter := shorten(p.Filter, m.width/2); {
 	case m.helping:
-		keys = []fact{{"↑↓", "scroll"}, {"any other key", "close"}}
+		keys = []hint{{"↑↓", "scroll"}, {"any other key", "close"}}
 	case m.typing:
-		left, keys = " "+heading.of("/")+filter+selected.of(" ")+"  ", []fact{{"Enter", "keep"}, {"Esc", "clear"}}
+		left += heading.of("/") + filter + selected.of(" ") + "  "
+		keys = []hint{{"Enter", "keep"}, {"Esc", "clear"}}
 	case filter != "":
-		left, keys[2].text = " "+caution.of("/"+filter)+"  ", "clear"
-	case p.isDetail():
-		keys = []fact{{"?", "help"}, {"Esc", "back"}, {"↑↓", "scroll"}, {"z", "zoom"}, {"Space", "pause"}, {"q", "quit"}}
+		left += caution.of("/"+filter) + "  "
+		keys[2].text = "clear"
+	case p.isDetail:
+		keys = []hint{{"?", "help"}, {"Esc", "back"}, {"↑↓", "scroll"}, {"z", "zoom"}, {"Space", "pause"}, {"q", "quit"}}
 	case len(m.stacks[m.tab]) == 1:
 		keys = slices.Delete(keys, 2, 3)
 	}
 	for _, key := range keys {
-		hint := heading.of(key.name) + " " + key.text + "  "
-		if widthOf(left+hint+place) >= m.width {
+		text := heading.of(key.name) + " " + key.text + "  "
+		if widthOf(left+text+place) >= m.width {
 			break
 		}
-		left += hint
+		left += text
 	}
 	return spread(left, place, m.width)
 }

@@ -1,16 +1,12 @@
 package top
 
 import (
-	"fmt"
-	"math"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/charmbracelet/x/ansi"
-	"github.com/dustin/go-humanize"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -26,8 +22,7 @@ var (
 	warm     = style(ansi.Style{}.ForegroundColor(ansi.Yellow))
 	hot      = style(ansi.Style{}.ForegroundColor(ansi.Red).Bold())
 	accent   = style(ansi.Style{}.ForegroundColor(ansi.Cyan))
-	cpuInk   = style(ansi.Style{}.ForegroundColor(ansi.Blue))
-	memInk   = style(ansi.Style{}.ForegroundColor(ansi.Magenta))
+	inks     = [...]style{style(ansi.Style{}.ForegroundColor(ansi.Blue)), style(ansi.Style{}.ForegroundColor(ansi.Magenta)), good}
 	heading  = style(ansi.Style{}.ForegroundColor(ansi.Cyan).Bold())
 	selected = style(ansi.Style{}.ForegroundColor(ansi.Cyan).Reverse(true))
 	alarm    = style(ansi.Style{}.ForegroundColor(ansi.Red).Reverse(true).Bold())
@@ -41,23 +36,17 @@ func (s style) of(text string) string {
 	return ansi.Style(s).Styled(text)
 }
 
-// heat is the look of a part of a limit.
-func heat(ratio float64, cool style) style {
-	switch {
-	case ratio >= 0.9:
-		return hot
-	case ratio >= 0.75:
-		return warm
-	}
-	return cool
+// lookOf returns the look of a level, or the usual one if there is nothing to remark.
+func lookOf(level viewmodel.Level, usual style) style {
+	return [...]style{viewmodel.Neutral: usual, viewmodel.Good: good, viewmodel.Info: accent, viewmodel.Warning: warm, viewmodel.Critical: hot}[level]
 }
 
-// pinch is [heat] for CPU, whose limit slows a workload but does not kill it.
-func pinch(ratio float64, cool style) style {
-	if ratio >= 0.9 {
-		return warm
+// inkOf returns the colour of a row's chart of a resource. Neighbours differ.
+func inkOf(row *viewmodel.Row, resource schema.Resource) style {
+	if row.Tenant != nil {
+		return accent
 	}
-	return cool
+	return inks[int(resource)%len(inks)]
 }
 
 // widthOf counts cells as Bubble Tea's renderer does by default.
@@ -84,76 +73,9 @@ func shorten(name string, width int) string {
 		return name
 	}
 	tail := []rune(name)
-	for tail = tail[max(0, len(tail)-width/3):]; widthOf(string(tail)) > width/3; {
+	tail = tail[max(0, len(tail)-width/3):]
+	for widthOf(string(tail)) > width/3 {
 		tail = tail[1:]
 	}
 	return clip(name, width-widthOf(string(tail))) + string(tail)
 }
-
-// absent is the figure that is not known, which is not zero. It shows as a hyphen.
-var absent = math.NaN()
-
-func known(figure float64) bool { return !math.IsNaN(figure) }
-
-func figureOf(values *schema.Values, field schema.Field) float64 {
-	if figure, has := values.Get(field); has {
-		return figure
-	}
-	return absent
-}
-
-func ratio(part, whole float64) float64 {
-	if whole == 0 {
-		return absent
-	}
-	return part / whole
-}
-
-// unit writes a figure that is known.
-type unit func(float64) string
-
-func (u unit) of(figure float64) string {
-	if !known(figure) {
-		return "-"
-	}
-	return u(figure)
-}
-
-var (
-	count   unit = func(f float64) string { return humanize.Comma(int64(f)) }
-	exact   unit = func(f float64) string { return strconv.FormatFloat(f, 'g', 4, 64) }
-	percent unit = func(f float64) string { return fmt.Sprintf("%.0f%%", 100*f) }
-	share   unit = func(f float64) string { return fmt.Sprintf("%.1f%%", 100*f) }
-	clock   unit = func(f float64) string { return time.Unix(int64(f), 0).Format(time.TimeOnly) }
-	cores   unit = func(f float64) string {
-		if f >= 99.995 {
-			return count(math.Round(f))
-		}
-		return fmt.Sprintf("%.2f", f)
-	}
-	bytes unit = func(f float64) string {
-		number, prefix, _ := strings.Cut(humanize.IBytesN(uint64(f), 3), " ")
-		if f < 1024 {
-			return strconv.Itoa(int(f))
-		}
-		return number + prefix[:1]
-	}
-	seconds unit = func(f float64) string {
-		switch s := max(0, int64(f)); {
-		case s < 60:
-			return fmt.Sprintf("%ds", s)
-		case s < 3600:
-			return fmt.Sprintf("%dm%02ds", s/60, s%60)
-		case s < 86400:
-			return fmt.Sprintf("%dh%02dm", s/3600, s/60%60)
-		default:
-			return fmt.Sprintf("%dd%02dh", s/86400, s/3600%24)
-		}
-	}
-	cpuTime unit = func(f float64) string {
-		if f < 60 {
-			return fmt.Sprintf("%.2fs", f)
-		}
-		return seconds(f)
-	}
-)

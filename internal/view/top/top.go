@@ -16,7 +16,7 @@ import (
 // Options say what is shown first.
 type Options struct {
 	View   string `default:"containers" enum:"containers,tenants,nodes,alerts,events" help:"What to list: ${enum}."`
-	Sort   string `placeholder:"COLUMN" help:"Column to sort by, such as mem or name. Figures go from the largest down."`
+	Sort   string `placeholder:"COLUMN" help:"Column to sort by, such as mem or name, or any field of a sample, such as pids_limit. Figures go from the largest down."`
 	Filter string `placeholder:"WORDS" help:"List only rows that have all these words, and none that starts with !."`
 }
 

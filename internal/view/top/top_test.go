@@ -18,8 +18,10 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	"github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/internal/text/table"
 	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/internal/view/fleet/fleettest"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 	"github.com/usagebus/usagebus/schema"
 )
 
@@ -221,13 +223,12 @@ func TestOldDataSaysSo(t *testing.T) {
 	tick(1, true)
 	u.wait(0)
 	slog.New(u.source.Warnings).Warn("bad input", "error", "\x1b[2J")
-	u.health.now = time.Now()
-	u.health.heard = u.health.now
+	u.model.now = time.Now()
 	u.sees("● live", `bad input: \\x1b\[2J`)
 }
 
 func TestChartsBridgeAMissedTickButNotASilence(t *testing.T) {
-	s := series{window{end: 111, interval: 1, zoom: 1}, func(yield func(int64, float64)) {
+	s := series{end: 111, interval: 1, step: 1, points: func(yield func(int64, float64) bool) {
 		for _, unix := range []int64{100, 101, 103, 110, 111, 112} {
 			yield(unix, float64(unix-100))
 		}
@@ -235,7 +236,7 @@ func TestChartsBridgeAMissedTickButNotASilence(t *testing.T) {
 	if got, want := fmt.Sprint(s.columns(11)), "[1 3 3 NaN NaN NaN NaN NaN NaN 10 11]"; got != want {
 		t.Errorf("the columns are %s, want %s", got, want)
 	}
-	s.zoom = 4
+	s.step = 4
 	if got, want := fmt.Sprint(s.columns(4)), "[NaN 3 NaN 11]"; got != want {
 		t.Errorf("zoomed out, the columns are %s, want %s", got, want)
 	}
@@ -252,7 +253,7 @@ func TestEveryScreenFitsAndNamesStayText(t *testing.T) {
 			Annotations: map[string]string{"summary": name}, Values: map[string]float64{name: 1e300},
 		})
 	}
-	keys := append(strings.Split("1 2 3 4 5 ? / z n m r enter enter esc down down up left right end pgdown tab", " "), " ")
+	keys := append(strings.Split("1 2 3 4 5 ? / z n m r d enter enter esc down down up left right end pgdown tab", " "), " ")
 	rapid.Check(t, func(rt *rapid.T) {
 		u := watch(t, f, Options{})
 		width, height := rapid.IntRange(30, 200).Draw(rt, "width"), rapid.IntRange(5, 50).Draw(rt, "height")
@@ -279,11 +280,11 @@ func TestWideNamesKeepTheColumnsInLine(t *testing.T) {
 	if err := u.print(&printed); err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{u.screen(), printed.String()} {
+	for text, width := range map[string]func(string) int{u.screen(): widthOf, printed.String(): table.Width} {
 		var starts []int
 		for line := range strings.Lines(text) {
 			if before, _, found := strings.Cut(line, " node-00"); found {
-				starts = append(starts, widthOf(before))
+				starts = append(starts, width(before))
 			}
 		}
 		if len(starts) != 10 || slices.Min(starts) != slices.Max(starts) {
@@ -298,7 +299,7 @@ func TestWideNamesKeepTheColumnsInLine(t *testing.T) {
 func TestUnits(t *testing.T) {
 	for want, got := range map[string]string{
 		"0": bytes(0), "1023": bytes(1023), "1.50K": bytes(1536), "620M": bytes(620 << 20), "8.00P": bytes(1 << 53),
-		"0.00": cores(0), "100": cores(99.999), "1,862": cores(1861.7), "-": cores.of(absent),
+		"0.00": cores(0), "100": cores(99.999), "1,862": cores(1861.7), "-": format(viewmodel.Cores, viewmodel.Unknown),
 		"59s": seconds(59.9), "1h01m": seconds(3660), "2d00h": seconds(48 * 3600), "0.25s": cpuTime(0.25),
 		"abcde…xyz": shorten("abcdefghijklmnopqrstuvwxyz", 9),
 	} {

@@ -1,102 +1,152 @@
 package web
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
-// pageRows bounds what the browser gets and draws, whatever the fleet's size.
-const pageRows = 50
+const (
+	// pageRows bounds what the browser gets and draws, whatever the fleet's size.
+	pageRows = 50
+	// sparkPoints is the length of the line in a row.
+	sparkPoints = 60
+)
 
-// query is a view's part of the page's URL.
-type query struct {
-	node, tenant, id string
-	words            []string // all must occur in a row
-	sort             string
-	reversed         bool
-	page             int // from 1
+// paging says which part of a list was sent.
+type paging struct {
+	Total  int `json:"total"`
+	Offset int `json:"offset"`
+	Page   int `json:"page"` // from 1
 }
 
-func parseQuery(values url.Values) query {
-	page, _ := strconv.Atoi(values.Get("page"))
-	return query{
-		node: values.Get("node"), tenant: values.Get("tenant"), id: values.Get("id"),
-		words: strings.Fields(strings.ToLower(values.Get("q"))),
-		sort:  values.Get("sort"), reversed: values.Has("reverse"), page: page,
-	}
-}
-
-func (q query) matches(texts ...string) bool {
-	for _, word := range q.words {
-		if !slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(strings.ToLower(text), word) }) {
-			return false
-		}
-	}
-	return true
-}
-
-// rank is an item's place under one column: the largest number comes first, or the first text.
-type rank struct {
-	number float64
-	text   string
-}
-
-// table says how one kind of item is sorted and shown.
-type table[Item, Row any] struct {
-	columns map[string]func(Item) rank
-	usual   string              // the column to sort by if the query names none
-	tie     func(a, b Item) int // keeps equal rows from changing places
-	row     func(Item) Row
-}
-
-// list is one page of rows.
-type list[Row any] struct {
-	Rows   []Row  `json:"rows"`
-	Total  int    `json:"total"`
-	Offset int    `json:"offset"`
-	Page   int    `json:"page"`
-	Sort   string `json:"sort"`
-}
-
-func (t table[Item, Row]) list(items []Item, q query) (list[Row], error) {
-	sort := cmp.Or(q.sort, t.usual)
-	rankOf := t.columns[sort]
-	if rankOf == nil {
-		return list[Row]{}, fmt.Errorf("sort is %q, and must be one of %v", sort, slices.Sorted(maps.Keys(t.columns)))
-	}
-	type ranked struct {
-		rank
-		item Item
-	}
-	order := make([]ranked, len(items))
-	for i, item := range items {
-		order[i] = ranked{rankOf(item), item}
-	}
-	slices.SortFunc(order, func(a, b ranked) int {
-		if by := cmp.Or(cmp.Compare(b.number, a.number), strings.Compare(a.text, b.text)); by != 0 {
-			return by
-		}
-		return t.tie(a.item, b.item)
-	})
-	if q.reversed {
-		slices.Reverse(order)
-	}
-	l, shown := pageOf[Row](order, q)
-	l.Sort = sort
-	for _, r := range shown {
-		l.Rows = append(l.Rows, t.row(r.item))
-	}
-	return l, nil
-}
-
-// pageOf returns a list with no rows yet, and the items for them. Past the last page comes the last.
-func pageOf[Row, Item any](items []Item, q query) (list[Row], []Item) {
-	page := max(1, min(q.page, (len(items)+pageRows-1)/pageRows))
+// pageOf returns the page that a query asks for. Past the last page comes the last.
+func pageOf[Item any](items []Item, query url.Values) (paging, []Item) {
+	page, _ := strconv.Atoi(query.Get("page"))
+	page = max(1, min(page, (len(items)+pageRows-1)/pageRows))
 	offset := (page - 1) * pageRows
-	return list[Row]{Rows: []Row{}, Total: len(items), Offset: offset, Page: page}, items[offset:min(offset+pageRows, len(items))]
+	return paging{len(items), offset, page}, items[offset:min(offset+pageRows, len(items))]
+}
+
+// list is one page of a [viewmodel.List], with the columns that say how to draw it.
+type list struct {
+	paging
+	Title   string   `json:"title"`
+	Empty   string   `json:"empty"`
+	Columns []column `json:"columns"`
+	Rows    []row    `json:"rows"`
+	// Sorts has the key of every column, shown or not.
+	Sorts      []string `json:"sorts"`
+	Sort       string   `json:"sort"`
+	Descending bool     `json:"descending"`
+}
+
+type column struct {
+	Key     string `json:"key,omitzero"`
+	Heading string `json:"heading"`
+	Help    string `json:"help,omitzero"`
+	// Shape is "name", "text", "tag", "figure", "gauge" or "trend".
+	Shape string         `json:"shape"`
+	Unit  viewmodel.Unit `json:"unit,omitzero"`
+	Width int            `json:"width,omitzero"` // in characters
+}
+
+type row struct {
+	Key     string          `json:"key"`
+	Trouble viewmodel.Level `json:"trouble,omitzero"`
+	Cells   []cell          `json:"cells"`
+}
+
+// cell has the members that its column's shape needs. One that is not known is left out.
+type cell struct {
+	Text   string            `json:"text,omitzero"`
+	Link   *viewmodel.Target `json:"link,omitzero"`
+	Since  *float64          `json:"since,omitzero"`
+	Figure *float64          `json:"figure,omitzero"`
+	Level  viewmodel.Level   `json:"level,omitzero"`
+	Gauge  *use              `json:"gauge,omitzero"`
+	Trend  figures           `json:"trend,omitzero"`
+	Floor  float64           `json:"floor,omitzero"`
+}
+
+func listOf(l *viewmodel.List, query url.Values) *list {
+	part, rows := pageOf(l.Rows, query)
+	out := &list{paging: part, Title: l.Kind.Name, Empty: l.WhyEmpty(), Rows: []row{}, Sort: l.Sorted.Key, Descending: l.Descending()}
+	for _, c := range l.Columns() {
+		if c.Key != "" {
+			out.Sorts = append(out.Sorts, c.Key)
+		}
+	}
+	shown := shownColumns(l, query.Get("sort") != "")
+	for _, c := range shown {
+		unit := c.Unit
+		if c.Gauge != nil && len(rows) > 0 {
+			unit = c.Gauge(rows[0]).Unit // the figure may be a part, where the gauge has amounts
+		}
+		out.Columns = append(out.Columns, column{c.Key, c.Heading, c.Help, shapeOf(c, l.Kind), unit, c.Width})
+	}
+	for _, r := range rows {
+		cells := make([]cell, len(shown))
+		for i, c := range shown {
+			cells[i] = cellOf(c, r)
+		}
+		out.Rows = append(out.Rows, row{r.Key(), r.Trouble, cells})
+	}
+	return out
+}
+
+// shownColumns returns those that have a place on the page. One without, that the user
+// chose to sort by, follows the name, where even a narrow window shows it.
+func shownColumns(l *viewmodel.List, chosen bool) []*viewmodel.Column {
+	shown := slices.DeleteFunc(l.Columns(), func(c *viewmodel.Column) bool { return c.Place == 0 || l.Redundant(c) })
+	slices.SortStableFunc(shown, func(a, b *viewmodel.Column) int { return a.Place - b.Place })
+	if chosen && l.Sorted.Place == 0 {
+		shown = slices.Insert(shown, slices.Index(shown, l.Kind.Columns[0])+1, l.Sorted)
+	}
+	return shown
+}
+
+func shapeOf(c *viewmodel.Column, kind *viewmodel.Kind) string {
+	switch {
+	case c == kind.Columns[0]:
+		return "name"
+	case c.Trend != nil:
+		return "trend"
+	case c.Gauge != nil:
+		return "gauge"
+	case c.Figure != nil:
+		return "figure"
+	case c.Level != nil:
+		return "tag"
+	}
+	return "text"
+}
+
+func cellOf(c *viewmodel.Column, r *viewmodel.Row) cell {
+	out := cell{Level: c.LevelOf(r)}
+	switch {
+	case c.Trend != nil:
+		trend := c.Trend(r)
+		out.Floor = trend.Floor
+		out.Trend = make(figures, 0, sparkPoints)
+		for _, figure := range trend.Last(sparkPoints) {
+			out.Trend = append(out.Trend, float32(figure))
+		}
+	case c.Gauge != nil:
+		out.Gauge = new(useOf(c.Gauge(r)))
+		out.Gauge.Title, out.Gauge.Noun = "", "" // the heading says them
+	case c.Figure != nil:
+		out.Figure = optional(c.Figure(r))
+	default:
+		out.Text = c.Text(r)
+	}
+	if c.Link != nil {
+		out.Link = new(c.Link(r))
+	}
+	if c.Since != nil {
+		out.Since = optional(c.Since(r))
+	}
+	return out
 }

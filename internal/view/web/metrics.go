@@ -12,12 +12,18 @@ import (
 	"github.com/klauspost/compress/gzhttp"
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/usagebus/usagebus/internal/text/promtext"
 	"github.com/usagebus/usagebus/internal/view/exposition"
 	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
-// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
-const maxCatchUp = 2 * time.Second
+const (
+	// maxCatchUp is how long a scrape waits for current figures. Prometheus gives it 10 seconds in all.
+	maxCatchUp = 2 * time.Second
+	// maxLag is how far behind figures may be and still serve: the usual time between two scrapes.
+	maxLag = 15 * time.Second
+)
 
 type metrics struct {
 	source   *source
@@ -39,7 +45,7 @@ func (m metrics) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	w.Header().Set("Content-Type", exposition.ContentType)
+	w.Header().Set("Content-Type", promtext.ContentType)
 	_ = m.exporter.Write(w, selection) // the scraper has left
 }
 
@@ -47,15 +53,14 @@ func (m metrics) awaitCurrent(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, maxCatchUp)
 	defer cancel()
 	for {
-		var state freshness
-		var newest time.Time
-		m.source.read(func(view *fleet.View, is freshness) { state, newest = is, view.Time })
+		var f viewmodel.Freshness
+		m.source.read(func(_ *fleet.View, freshness viewmodel.Freshness) { f = freshness })
 		switch {
-		case state == disconnected:
+		case f.State == viewmodel.Disconnected:
 			return errors.New("not connected to the broker")
-		case state == stalled:
+		case f.Overdue > maxLag:
 			return errors.New("the stream is not arriving: see the server's log")
-		case state != catchingUp, ctx.Err() != nil && time.Since(newest) < maxLag:
+		case f.State != viewmodel.CatchingUp, ctx.Err() != nil && time.Since(f.Newest) < maxLag:
 			return nil
 		case ctx.Err() != nil:
 			return errors.New("still catching up with the stream")

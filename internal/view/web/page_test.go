@@ -36,7 +36,7 @@ func TestPageInChromium(t *testing.T) {
 	web := serve(t, "web", "--data-dir", dir, "--http=127.0.0.1:0")
 
 	checkLock(page, web)
-	if past := viewAt[containersView](t, "http://"+web.host+"/api/containers?node=node-001", web.token).NodePast; past.Time[0] > first {
+	if past := viewAt(t, "http://"+web.host+"/api/containers?node=node-001", web.token).Charts[0]; past.Time[0] > first {
 		t.Errorf("the first tick was by %d, and the page has only %v", first, past.Time)
 	}
 	checkLive(page)

@@ -27,10 +27,11 @@ type reports struct {
 
 // reportView has rows as `usagebus report --format json` writes them.
 type reportView struct {
-	list[json.RawMessage]
-	Sum    json.RawMessage `json:"sum"`
-	Notes  []string        `json:"notes"`
-	Damage string          `json:"damage,omitzero"`
+	paging
+	Rows   []json.RawMessage `json:"rows"`
+	Sum    json.RawMessage   `json:"sum"`
+	Notes  []string          `json:"notes"`
+	Damage string            `json:"damage,omitzero"`
 }
 
 func (h reports) serveView(w http.ResponseWriter, r *http.Request) {
@@ -38,16 +39,19 @@ func (h reports) serveView(w http.ResponseWriter, r *http.Request) {
 	if whole == nil {
 		return
 	}
-	l, rows := pageOf[json.RawMessage](whole.Rows, parseQuery(r.URL.Query()))
+	page, rows := pageOf(whole.Rows, r.URL.Query())
 	part := report.Report{Basis: whole.Basis, Rows: append([]*report.Row{{Key: new(report.Key), Amounts: whole.Total}}, rows...)}
 	var text bytes.Buffer
+	var lines []json.RawMessage
 	err := part.Write(&text, report.JSON)
-	if err = cmp.Or(err, json.Unmarshal(text.Bytes(), &l.Rows)); err != nil {
+	if err == nil {
+		err = json.Unmarshal(text.Bytes(), &lines)
+	}
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	view := reportView{list: l, Sum: l.Rows[0], Notes: whole.Notes()}
-	view.Rows = l.Rows[1:]
+	view := reportView{paging: page, Sum: lines[0], Rows: lines[1:], Notes: whole.Notes()}
 	if damage := whole.Err(); damage != nil {
 		view.Damage = damage.Error()
 	}

@@ -29,13 +29,9 @@ type Site struct {
 func (s Site) Handler(token string) http.Handler {
 	private, from := http.NewServeMux(), &source{fleet: s.Fleet, connected: s.Connected}
 	private.Handle("GET /metrics", metrics{from, exposition.New(s.Fleet)})
-	private.Handle("GET /api/status", viewHandler(from, func(*fleet.View, query) (struct{}, error) { return struct{}{}, nil }))
-	private.Handle("GET /api/shares", viewHandler(from, showShares))
-	private.Handle("GET /api/nodes", viewHandler(from, showNodes))
-	private.Handle("GET /api/containers", viewHandler(from, showContainers))
-	private.Handle("GET /api/container", viewHandler(from, showContainer))
-	private.Handle("GET /api/alerts", viewHandler(from, showAlerts))
-	private.Handle("GET /api/events", viewHandler(from, showEvents))
+	for name, view := range views {
+		private.Handle("GET /api/"+name, view.handler(from))
+	}
 	reporter := reports{s, semaphore.NewWeighted(1)}
 	private.HandleFunc("GET /api/report", reporter.serveView)
 	private.HandleFunc("GET /api/report.csv", reporter.serveCSV)
@@ -45,27 +41,6 @@ func (s Site) Handler(token string) http.Handler {
 	routes.Handle("GET /metrics", requireToken(token, private))
 	routes.Handle("GET /api/", requireToken(token, private))
 	return compressed(isolated(routes))
-}
-
-// viewHandler answers with one view and the status, from the same instant.
-func viewHandler[View any](from *source, show func(*fleet.View, query) (View, error)) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var reply struct {
-			Status status `json:"status"`
-			View   View   `json:"view"`
-		}
-		var err error
-		q := parseQuery(r.URL.Query())
-		from.read(func(view *fleet.View, state freshness) {
-			reply.Status = statusOf(view, state)
-			reply.View, err = show(view, q)
-		})
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
-		}
-		writeJSON(w, &reply)
-	})
 }
 
 func writeJSON[Reply any](w http.ResponseWriter, reply *Reply) {

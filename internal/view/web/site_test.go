@@ -16,6 +16,7 @@ import (
 
 	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/internal/view/fleet/fleettest"
+	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
 const testToken = "0123456789abcdef"
@@ -30,13 +31,54 @@ func serveFleet(t testing.TB, f *fleet.Fleet) (address string) {
 	return server.URL
 }
 
-func viewAt[View any](t *testing.T, address, token string) View {
+// shown is a [screen] as the browser reads it.
+type shown struct {
+	Subject   struct{ Name string }
+	Headlines []struct {
+		About        viewmodel.Target
+		Alert, Level string
+	}
+	Tiles          []shownUse
+	Charts, Shares []struct {
+		Tenant string
+		Time   []int64
+		Values []*float64
+	}
+	Measures []viewmodel.Measure
+	List     struct {
+		paging
+		Columns []column
+		Sorts   []string
+		Rows    []shownRow
+	}
+}
+
+type shownUse struct {
+	Used, Limit, Part *float64
+}
+
+type shownRow struct {
+	Key, Trouble string
+	Cells        []struct {
+		Text, Level string
+		Link        viewmodel.Target
+		Figure      *float64
+		Gauge       *shownUse
+		Trend       []float64
+	}
+}
+
+// column returns the place of a column among the cells, or -1.
+func (s shown) column(key string) int {
+	return slices.IndexFunc(s.List.Columns, func(c column) bool { return c.Key == key })
+}
+
+func viewAt(t *testing.T, address, token string) (reply shown) {
 	t.Helper()
-	var reply struct{ View View }
 	if got := get(t, address, token); json.Unmarshal([]byte(got.body), &reply) != nil {
 		t.Fatalf("%s: %d %s", address, got.status, got.body)
 	}
-	return reply.View
+	return reply
 }
 
 var privatePaths = []string{
@@ -73,57 +115,80 @@ func TestBadQueriesNameTheirFault(t *testing.T) {
 func TestPagesHoldEveryContainerOnceAndInOrder(t *testing.T) {
 	f, _ := fleettest.New(120).Fleet(t, 3)
 	address := serveFleet(t, f) + "/api/containers?"
-	var rows []containerRow
+	var keys []string
+	var memory []float64
 	for page := range 3 {
-		rows = append(rows, viewAt[containersView](t, fmt.Sprint(address, "sort=mem&page=", page+1), testToken).Containers.Rows...)
+		view := viewAt(t, fmt.Sprint(address, "sort=mem&page=", page+1), testToken)
+		for _, row := range view.List.Rows {
+			keys = append(keys, row.Key)
+			memory = append(memory, -*row.Cells[view.column("mem")].Gauge.Used)
+		}
 	}
-	ids := map[string]bool{}
-	for _, row := range rows {
-		ids[row.ID] = true
+	if distinct := len(slices.Compact(slices.Sorted(slices.Values(keys)))); len(keys) != 120 || distinct != 120 || !slices.IsSorted(memory) {
+		t.Errorf("%d rows of %d containers, or out of order", len(keys), distinct)
 	}
-	if len(rows) != 120 || len(ids) != 120 || !slices.IsSortedFunc(rows, func(a, b containerRow) int { return cmp.Compare(*b.Mem, *a.Mem) }) {
-		t.Errorf("%d rows of %d containers, or out of order", len(rows), len(ids))
-	}
-	if last := viewAt[containersView](t, address+"sort=mem&reverse=1&page=99999999999999999999", testToken).Containers; last.Page != 3 || last.Rows[19].ID != rows[0].ID {
+	if last := viewAt(t, address+"sort=mem&reverse=1&page=99999999999999999999", testToken).List; last.Page != 3 || last.Rows[19].Key != keys[0] {
 		t.Errorf("past the end of the reversed list: %+v", last)
 	}
-	narrowed := viewAt[containersView](t, address+"node=node-001&q=REDIS+shop", testToken)
-	if l := narrowed.Containers; l.Total != 1 || !strings.HasPrefix(l.Rows[0].Name, "redis") || len(narrowed.NodePast.Time) != 3 {
+	narrowed := viewAt(t, address+"node=node-001&q=REDIS+shop", testToken)
+	if l := narrowed.List; l.Total != 1 || !strings.HasPrefix(l.Rows[0].Cells[0].Text, "redis") || len(narrowed.Charts[0].Time) != 3 {
 		t.Errorf("narrowed: %+v", narrowed)
+	}
+}
+
+func TestTheSortsInSharedLinksWork(t *testing.T) {
+	f, _ := fleettest.New(10).Fleet(t, 3)
+	address := serveFleet(t, f)
+	for view, sorts := range map[string]string{
+		"containers": "name tenant node cpu mem memRatio throttled io net",
+		"nodes":      "name containers cpu mem load io net uptime",
+		"shares":     "name share fair ofFair cpu mem",
+		"alerts":     "state alert fired",
+		"events":     "time event name tenant node",
+	} {
+		for sort := range strings.FieldsSeq(sorts) {
+			if got := get(t, address+"/api/"+view+"?sort="+sort, testToken); got.status != http.StatusOK {
+				t.Errorf("%s by %s: %s", view, sort, got.body)
+			}
+		}
 	}
 }
 
 func TestChartHasTheLargestTenants(t *testing.T) {
 	f, _ := fleettest.New(300).Fleet(t, 3) // shares begin with the second tick
-	view := viewAt[sharesView](t, serveFleet(t, f)+"/api/shares", testToken)
-	sum := func(row tenantRow) (sum float32) {
-		for _, share := range row.Spark {
+	view := viewAt(t, serveFleet(t, f)+"/api/shares", testToken)
+	sum := func(row shownRow) (sum float64) {
+		for _, share := range row.Cells[view.column("")].Trend {
 			sum += share
 		}
 		return sum
 	}
-	slices.SortFunc(view.Tenants.Rows, func(a, b tenantRow) int { return cmp.Compare(sum(b), sum(a)) })
-	for i, row := range view.Tenants.Rows {
-		if charted := slices.ContainsFunc(view.Charted, func(p sharePast) bool { return p.Tenant == row.Tenant }); charted != (i < chartedTenants) {
-			t.Errorf("%s is number %d, and charted is %v", row.Tenant, i+1, charted)
-		}
+	slices.SortFunc(view.List.Rows, func(a, b shownRow) int { return cmp.Compare(sum(b), sum(a)) })
+	var got, want []string
+	for _, row := range view.List.Rows[:chartedTenants] {
+		want = append(want, row.Key)
 	}
-	if len(view.Charted) != chartedTenants {
-		t.Errorf("%d tenants are charted", len(view.Charted))
+	for _, chart := range view.Shares {
+		got = append(got, chart.Tenant)
+	}
+	slices.Sort(want)
+	if !slices.Equal(got, want) {
+		t.Errorf("the chart has %v, want %v", got, want)
 	}
 }
 
 func TestAContainerShowsOnlyItsOwnEventsAndAlerts(t *testing.T) {
 	f, _ := fleettest.New(20).Fleet(t, 150) // two are killed for their memory meanwhile
 	address := serveFleet(t, f) + "/api/"
-	events := viewAt[list[eventRow]](t, address+"events?sort=node", testToken)
-	if events.Total != 2 {
+	events := viewAt(t, address+"events?sort=node", testToken)
+	if events.List.Total != 2 {
 		t.Fatalf("%+v", events)
 	}
-	killed := events.Rows[0]
-	view := viewAt[containerView](t, address+"container?node="+killed.Node+"&id="+killed.ID, testToken)
-	if !slices.EqualFunc(view.Events.Rows, events.Rows[:1], func(a, b eventRow) bool { return a.Key == b.Key }) ||
-		len(view.Alerts) != 1 || view.Alerts[0].ID != killed.ID || len(view.Past.Time) != 150 {
+	kill := events.List.Rows[0]
+	killed := kill.Cells[events.column("name")].Link
+	view := viewAt(t, address+"container?node="+killed.Node+"&id="+killed.ID, testToken)
+	if view.List.Total != 1 || view.List.Rows[0].Key != kill.Key ||
+		len(view.Headlines) != 1 || view.Headlines[0].About.ID != killed.ID || len(view.Charts[0].Time) != 150 {
 		t.Errorf("%+v", view)
 	}
 }

@@ -10,7 +10,7 @@ import { colour } from './theme.js';
  * @property {string} label
  * @property {string} colour a name in frame.css
  * @property {number[]} time
- * @property {number[]} values
+ * @property {(number | null)[]} values
  * @property {'area' | 'dashed'} [style]
  * @property {boolean} [follower] it has no place in the legend, and shows with the line before it
  *
@@ -67,7 +67,9 @@ export function chart({ title, scale, height, life }) {
 
   legend.addEventListener('click', ({ target }) => {
     const key = /** @type {Element} */ (target).closest('button')?.value;
-    if (key && !switchedOff.delete(key)) switchedOff.add(key);
+    if (!key) return;
+    if (switchedOff.has(key)) switchedOff.delete(key);
+    else switchedOff.add(key);
     draw();
   });
   addEventListener('resize', draw, { signal: life });

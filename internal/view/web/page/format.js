@@ -12,9 +12,9 @@ const optional = (format) => (value) => (value == null ? ABSENT : format(value))
 
 export const count = optional((value) => whole.format(value));
 
-export const decimal = optional((value) => (value >= 1000 ? count(value) : short.format(value)));
+const decimal = optional((value) => (value >= 1000 ? count(value) : short.format(value)));
 
-export const cores = optional((value) => (value >= 100 ? count(value) : value.toFixed(value >= 10 ? 1 : 2)));
+const cores = optional((value) => (value >= 100 ? count(value) : value.toFixed(value >= 10 ? 1 : 2)));
 
 export const percent = optional((ratio) => `${(100 * ratio).toFixed(ratio > 0 && ratio < 0.001 ? 2 : 1)}%`);
 
@@ -24,8 +24,6 @@ export const bytes = optional((value) => {
   const scaled = value / 1024 ** power;
   return `${scaled.toFixed(power > 0 && scaled < 100 ? 1 : 0)} ${units[power]}`;
 });
-
-export const rate = optional((value) => (value > 0 ? `${bytes(value)}/s` : ABSENT));
 
 export const duration = optional((seconds) => {
   /** @param {number} unit @param {number} wrap */
@@ -41,6 +39,12 @@ export const clock = optional((unix) => {
   const day = date.format(unix * 1000);
   return `${day === date.format() ? '' : `${day} `}${clockTime.format(unix * 1000)}`;
 });
+
+/** @type {Record<import('./types.js').Unit, (value: number | null | undefined) => string>} */
+export const formats = {
+  count, real: decimal, cores, bytes, byteRate: optional((value) => `${bytes(value)}/s`),
+  part: percent, share: percent, times: cores, clock, seconds: duration, cpuTime: duration,
+};
 
 /** Spells out the characters that would hide or reorder a name. @param {string} name */
 export function visible(name) {

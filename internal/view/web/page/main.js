@@ -6,30 +6,25 @@ import { visible } from './format.js';
 import './keys.js';
 import { param, route } from './route.js';
 import { showState, showStatus } from './status.js';
-import { alertsView } from './views/alerts.js';
-import { containerView } from './views/container.js';
-import { containersView } from './views/containers.js';
-import { eventsView } from './views/events.js';
+import { fleetView } from './views/fleet.js';
 import { lockedView } from './views/locked.js';
-import { nodesView } from './views/nodes.js';
 import { reportView } from './views/report.js';
-import { sharesView } from './views/shares.js';
 
 /** @import {View} from './types.js' */
 
 const EVERY_MS = 1000;
 const PATIENCE_MS = 4000;
 
-/** Each is given a signal that ends with it. @type {Record<string, (life: AbortSignal) => View<any>>} */
+/** Each is given a signal that ends with it, and its name. @type {Record<string, (life: AbortSignal, name: string) => View>} */
 const views = {
-  shares: sharesView, nodes: nodesView, containers: containersView, container: containerView,
-  alerts: alertsView, events: eventsView, report: reportView, locked: lockedView,
+  shares: fleetView, nodes: fleetView, containers: fleetView, container: fleetView, alerts: fleetView, events: fleetView,
+  report: reportView, locked: lockedView,
 };
 
 const main = find('main');
 const problem = h('p', { class: 'problem', role: 'alert' });
 
-/** @type {{key: string, view: View<unknown>, life: AbortController} | undefined} */
+/** @type {{key: string, view: View, life: AbortController} | undefined} */
 let shown;
 let asking = new AbortController();
 let locked = false;
@@ -43,7 +38,7 @@ function mount() {
   const life = new AbortController();
   shown?.life.abort();
   if (main.contains(document.activeElement)) main.focus({ preventScroll: true });
-  shown = { key, view: views[name](life.signal), life };
+  shown = { key, view: views[name](life.signal, name), life };
   main.dataset.view = name;
   main.replaceChildren(problem, ...shown.view.elements);
   scrollTo(0, 0);
@@ -57,7 +52,8 @@ function mount() {
 async function refresh() {
   clearTimeout(timer);
   asking.abort();
-  const { signal } = (asking = new AbortController());
+  asking = new AbortController();
+  const { signal } = asking;
   takeTokenFromURL();
   const view = mount();
   try {
@@ -66,7 +62,7 @@ async function refresh() {
     if (locked) return lock(false);
     patch(problem);
     showStatus(reply.status);
-    view.show(reply.view, reply.status);
+    view.show(reply);
   } catch (error) {
     if (signal.aborted) return;
     if (error instanceof Refusal && error.status === 401) return lock(true);
@@ -87,5 +83,7 @@ function lock(refused) {
 
 addEventListener('hashchange', refresh);
 addEventListener('storage', refresh);
-document.addEventListener('visibilitychange', () => document.hidden || refresh());
+document.addEventListener('visibilitychange', () => {
+  if (!document.hidden) refresh();
+});
 refresh();

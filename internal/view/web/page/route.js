@@ -22,11 +22,8 @@ export function amend(changes) {
   dispatchEvent(new HashChangeEvent('hashchange'));
 }
 
-/** @param {{node: string}} of */
-export const nodeHref = ({ node }) => href({ view: 'containers', node });
-
-/** @param {{tenant: string}} of */
-export const tenantHref = ({ tenant }) => href({ view: 'containers', tenant });
-
-/** @param {{node: string, id: string}} of */
-export const containerHref = ({ node, id }) => href({ view: 'container', node, id });
+/** Links to the most particular thing that a target names. @param {import('./types.js').Target} target */
+export function hrefOf({ tenant, node, id }) {
+  if (node) return id ? href({ view: 'container', node, id }) : href({ view: 'containers', node });
+  return tenant ? href({ view: 'containers', tenant }) : href({ view: 'shares' });
+}

@@ -3,16 +3,16 @@
 import { find, patch } from './dom.js';
 import { clock, count } from './format.js';
 
-/** @import {Freshness, Status} from './types.js' */
+/** @import {State, Status} from './types.js' */
 
-/** @type {Record<Freshness | 'unreachable' | 'locked', {label: string, why?: string}>} */
+/** @type {Record<State | 'unreachable' | 'locked', {label: string, why?: string}>} */
 const states = {
   live: { label: 'Live' },
   waiting: { label: 'Waiting for a node' },
   locked: { label: 'Locked' },
   'catching-up': { label: 'Catching up', why: 'The server is catching up with the stream.' },
   silent: { label: 'Stale', why: 'No node is publishing.' },
-  stalled: { label: 'Stale', why: 'The stream is not reaching the server. Its log may say why.' },
+  stalled: { label: 'Stale', why: 'No tick is reaching the server. If nodes are publishing, its log may say why.' },
   disconnected: { label: 'Stale', why: 'The server has no connection to the broker, and is trying again.' },
   unreachable: { label: 'Stale', why: 'The server does not answer. The page is trying again.' },
 };

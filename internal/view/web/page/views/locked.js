@@ -6,7 +6,7 @@ import { amend } from '../route.js';
 
 /** @import {View} from '../types.js' */
 
-/** @param {AbortSignal} life @returns {View<unknown>} */
+/** @param {AbortSignal} life @returns {View} */
 export function lockedView(life) {
   const field = h('input', { type: 'password', required: '', autocomplete: 'off', 'aria-label': 'Secret', placeholder: 'Secret' });
   const form = h('form', {}, field, h('button', { class: 'button primary' }, 'Open'));

@@ -83,7 +83,7 @@ async function download() {
   setTimeout(() => URL.revokeObjectURL(file), AGAIN_MS);
 }
 
-/** @param {AbortSignal} life @returns {View<unknown>} */
+/** @param {AbortSignal} life @returns {View} */
 export function reportView(life) {
   const save = h('button', { class: 'button primary', type: 'button' }, 'Download CSV');
   const form = h('form', { class: 'card form' }, ...controls(), save);
@@ -101,7 +101,8 @@ export function reportView(life) {
     if (asked.hash !== location.hash) for (const field of fields) if (field !== document.activeElement) field.value = param(field.name);
     asked = { hash: location.hash, at: Date.now() };
     asking.abort();
-    const signal = AbortSignal.any([(asking = new AbortController()).signal, life]);
+    asking = new AbortController();
+    const signal = AbortSignal.any([asking.signal, life]);
     result.ariaBusy = 'true';
     try {
       /** @type {ReportView} */

@@ -1,0 +1,121 @@
+package viewmodel
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Alerts are those that fire, the gravest first, and then those that lately resolved.
+var Alerts = &Kind{
+	Name: "Alerts",
+	Columns: columns([]*Column{
+		nameColumn("ALERT", "Alert", 18, 2),
+		{Title: "ABOUT", Heading: "About", Width: 14, Text: (*Row).Subject},
+		nodeColumn(3, 5),
+		{Title: "SINCE", Heading: "Since", Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Alert.TimeUS) / 1e6 }},
+		{Title: "STATE", Heading: "State", Rank: 1, Place: 1, Text: func(r *Row) string { return string(r.Alert.State) }, Level: alertLevel},
+		{Title: "SEVERITY", Heading: "Severity", Rank: 2, Place: 1, Text: func(r *Row) string { return r.Alert.Labels["severity"] }},
+		{Title: "SUMMARY", Heading: "Summary", Rank: 4, Width: 30, Place: 3, Text: (*Row).Summary},
+		tenantColumn(OnDemand, 4),
+		{Title: "FIRED", Heading: "Fired", Rank: OnDemand, Place: 6, Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Alert.FiredUS) / 1e6 }},
+		{Title: "FOR", Heading: "For", Rank: OnDemand, Place: 6, Unit: Seconds, Figure: (*Row).Lasted},
+	}, 0),
+	empty:    "No alert is firing.",
+	sortedBy: "since",
+	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+		for _, a := range slices.AppendSeq(slices.Clone(s.view.Resolved), maps.Values(s.view.Firing)) {
+			if !yield(s.alertRow(a)) {
+				return
+			}
+		}
+	},
+	words: func(dst []string, r *Row) []string {
+		dst = append(dst, r.Name, string(r.Alert.State), r.Summary())
+		return slices.AppendSeq(dst, maps.Values(r.Alert.Labels))
+	},
+	group: func(r *Row) int { return -int(r.Trouble) },
+	tie:   newestAlert,
+}
+
+// Headlines returns the alerts that fire within a scope, the gravest and newest first.
+func (s *Snapshot) Headlines(scope Target) (rows []*Row) {
+	for _, a := range s.view.Firing {
+		if scope.holds(alertTarget(a)) {
+			rows = append(rows, new(s.alertRow(a)))
+		}
+	}
+	slices.SortFunc(rows, func(a, b *Row) int { return cmp.Or(cmp.Compare(b.Trouble, a.Trouble), newestAlert(a, b)) })
+	return rows
+}
+
+func (s *Snapshot) alertRow(a *schema.Alert) Row {
+	return Row{About: alertTarget(a), Name: a.Alert, Trouble: severityOf(a), Alert: a, snapshot: s}
+}
+
+func alertTarget(a *schema.Alert) Target {
+	return Target{a.Labels["tenant"], a.Labels["node"], a.Labels["id"]}
+}
+
+func newestAlert(a, b *Row) int {
+	return cmp.Or(cmp.Compare(b.Alert.TimeUS, a.Alert.TimeUS), strings.Compare(a.Alert.Fingerprint, b.Alert.Fingerprint))
+}
+
+// severityOf takes a severity that it does not know, or none, for a warning.
+func severityOf(a *schema.Alert) Level {
+	switch {
+	case a.State != schema.Firing:
+		return Neutral
+	case a.Labels["severity"] == "info":
+		return Info
+	case a.Labels["severity"] == "critical":
+		return Critical
+	}
+	return Warning
+}
+
+// alertLevel is an alert's severity while it fires. That it has resolved is good news.
+func alertLevel(r *Row) Level { return max(r.Trouble, Good) }
+
+// Subject returns the most particular name among an alert's labels.
+func (r *Row) Subject() string {
+	return cmp.Or(r.Alert.Labels["name"], r.About.ID, r.About.Tenant, r.About.Node)
+}
+
+// Summary returns what an alert says of itself or, failing that, what it is about.
+func (r *Row) Summary() string {
+	return cmp.Or(r.Alert.Annotations["summary"], r.Alert.Annotations["description"], r.Subject())
+}
+
+// Lasted returns the seconds for which an alert has fired, by the fleet's clock, as the viewer's may differ.
+func (r *Row) Lasted() float64 {
+	end := r.Alert.TimeUS
+	if r.Alert.State == schema.Firing {
+		end = max(end, r.snapshot.Time.UnixMicro())
+	}
+	return float64(end/1e6 - r.Alert.FiredUS/1e6)
+}
+
+// troubles has the level of the gravest alert that fires about each thing, or about something in it.
+type troubles struct {
+	tenants, nodes map[string]Level
+	containers     map[string]map[string]Level // by node, and then by id
+}
+
+func troublesOf(view *fleet.View) troubles {
+	t := troubles{map[string]Level{}, map[string]Level{}, map[string]map[string]Level{}}
+	for _, a := range view.Firing {
+		about, level := alertTarget(a), severityOf(a)
+		t.tenants[about.Tenant] = max(t.tenants[about.Tenant], level)
+		t.nodes[about.Node] = max(t.nodes[about.Node], level)
+		if t.containers[about.Node] == nil {
+			t.containers[about.Node] = map[string]Level{}
+		}
+		t.containers[about.Node][about.ID] = max(t.containers[about.Node][about.ID], level)
+	}
+	return t
+}

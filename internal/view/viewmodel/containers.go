@@ -1,0 +1,80 @@
+package viewmodel
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Containers are the running workloads, with their use against their limits.
+var Containers = &Kind{
+	Name: "Containers",
+	Columns: columns(slices.Concat(
+		[]*Column{nameColumn("NAME", "Container", 15, 1), tenantColumn(2, 1), nodeColumn(3, 1)},
+		eachResource(containerColumns),
+		[]*Column{
+			diskColumn(6, 1),
+			networkColumn(7, 1),
+			{
+				Title: "OOM", Heading: "OOM kills", Rank: 8,
+				Unit: Count, Figure: figureOf(schema.OOMKills), Level: levelAboveZero(Critical, figureOf(schema.OOMKills)),
+			},
+			{Title: "PIDS", Heading: "Tasks", Rank: 10, Width: 6, Unit: Count, Figure: figureOf(schema.Pids)},
+			{Title: "AGE", Heading: "Age", Rank: 9, Unit: Seconds, Figure: (*Row).Age},
+		},
+	), schema.InContainer),
+	empty:    "No container is running here.",
+	sortedBy: "cpu",
+	all: func(s *Snapshot, scope Target, yield func(Row) bool) {
+		for n := range s.nodesIn(scope) {
+			troubles := s.troubles.containers[n.Heartbeat.Node]
+			for _, c := range n.Containers {
+				if !yield(s.containerRow(n, c, troubles)) {
+					return
+				}
+			}
+		}
+	},
+	words: func(dst []string, r *Row) []string {
+		m := r.Sample
+		return append(dst, r.Name, m.Tenant, m.Node, m.ID, m.Group, m.Image, m.Runtime)
+	},
+	tie: byTarget,
+}
+
+func (s *Snapshot) containerRow(n *fleet.Node, c *fleet.Container, troubles map[string]Level) Row {
+	m := &c.Sample
+	return Row{
+		About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID), Trouble: troubles[m.ID],
+		Sample: m, Node: n, Container: c, snapshot: s,
+	}
+}
+
+func containerColumns(res *resource) []*Column {
+	used := &Column{Title: res.short, Heading: res.heading + " and limit", Place: 1, Unit: res.unit, Figure: res.used, Gauge: res.use}
+	part := &Column{Title: res.short + "/LIM", Heading: res.title + " of limit", Rank: 1, Unit: Part, Figure: res.part, Level: res.level, Bar: true}
+	switch res.id {
+	case schema.CPU:
+		part.Bar = false // the trend has its room
+		trend := &Column{Title: "TREND", Heading: "CPU trend", Rank: 4, Place: 1, Trend: func(r *Row) Series {
+			if limit := res.limit(r); limit < 1 {
+				return res.series(r, limit)
+			}
+			return res.series(r, 1)
+		}}
+		return []*Column{used, trend, part, {
+			Title: "THROT", Heading: "Throttled", alias: "throttled", Rank: 5, Place: 1,
+			Help: "The part of its quota periods in which it was held back",
+			Unit: Part, Figure: throttled, Level: levelAboveZero(Warning, throttled),
+		}}
+	case schema.Memory:
+		used.Help = "The working set"
+		part.Heading, part.alias, part.Place = "Of limit", "memRatio", 1
+		part.Help = "How near an OOM kill is, the limits of parent cgroups included"
+	}
+	return []*Column{used, part}
+}
+
+func throttled(r *Row) float64 { return r.Rates().Throttled }

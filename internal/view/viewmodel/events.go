@@ -1,0 +1,45 @@
+package viewmodel
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+var eventLevels = map[schema.Event]Level{schema.EventStart: Good, schema.EventOOM: Critical}
+
+// Events are the latest starts, exits and OOM kills.
+var Events = &Kind{
+	Name: "Events",
+	Columns: columns([]*Column{
+		nameColumn("NAME", "Container", 16, 2),
+		tenantColumn(1, 2),
+		nodeColumn(2, 2),
+		{Title: "TIME", Heading: "Time", Place: 1, Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Event.Time.UnixMicro()) / 1e6 }},
+		{
+			Title: "EVENT", Heading: "Event", Place: 1,
+			Text:  func(r *Row) string { return string(r.Sample.Event) },
+			Level: func(r *Row) Level { return eventLevels[r.Sample.Event] },
+		},
+		{Title: "CPU-TIME", Heading: "CPU time", Rank: 3, Place: 2, Unit: CPUTime, Figure: func(r *Row) float64 { return r.field(schema.CPUUsageUS) / 1e6 }},
+		{Title: "PEAK-MEM", Heading: "Peak memory", Rank: 4, Place: 2, Unit: Bytes, Figure: figureOf(schema.MemPeakBytes)},
+	}, schema.InEvent),
+	empty:    "No container has started, ended or been killed lately.",
+	sortedBy: "time",
+	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+		for i := range s.view.Events {
+			e := &s.view.Events[i]
+			m := &e.Message
+			if !yield(Row{About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID, m.Node), Sample: m, Event: e, snapshot: s}) {
+				return
+			}
+		}
+	},
+	words: func(dst []string, r *Row) []string {
+		return append(dst, r.Name, string(r.Sample.Event), r.About.Tenant, r.About.Node, r.About.ID)
+	},
+	tie: func(a, b *Row) int {
+		return cmp.Or(b.Event.Time.Compare(a.Event.Time), strings.Compare(a.About.Node, b.About.Node), cmp.Compare(b.Sample.Seq, a.Sample.Seq))
+	},
+}

@@ -1,0 +1,157 @@
+package viewmodel
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/usagebus/usagebus/schema"
+)
+
+// List is the rows of one kind that lie in a scope and match a filter, in order. It reuses its memory.
+type List struct {
+	Kind  *Kind
+	Scope Target
+	// Filter is words that must all occur in a row, in any letter case. One that starts with ! must not.
+	Filter string
+	// Sorted has the largest figure or the first text on top, unless it is Reversed. Unknown figures stay last.
+	Sorted   *Column
+	Reversed bool
+
+	// Rows is set by [List.Load] and [List.Arrange].
+	Rows []*Row
+
+	snapshot *Snapshot
+	inScope  []Row
+	keys     []sortKey
+}
+
+// sortKey has what rows are compared by, so that a column is asked once for each row.
+type sortKey struct {
+	group  int
+	figure float64
+	text   string
+	row    *Row
+}
+
+// Reset makes an empty list of a kind, in its usual order.
+func (l *List) Reset(kind *Kind, scope Target) {
+	*l = List{Kind: kind, Scope: scope, Rows: l.Rows[:0], inScope: l.inScope[:0], keys: l.keys[:0]}
+	_ = l.SortBy("") // every kind has its usual column
+}
+
+// SortBy chooses a column by its key. An empty key is the usual order.
+func (l *List) SortBy(key string) error {
+	column, err := l.Kind.column(cmp.Or(key, l.Kind.sortedBy))
+	if err != nil {
+		return err
+	}
+	l.Sorted, l.Reversed = column, false
+	return nil
+}
+
+// Load takes the rows from a snapshot, and arranges them.
+func (l *List) Load(s *Snapshot) {
+	l.snapshot, l.inScope = s, l.inScope[:0]
+	if l.Kind == Containers && l.Scope == (Target{}) {
+		l.inScope = slices.Grow(l.inScope, s.Containers) // at once, as growing would take five times the memory
+	}
+	l.inScope = slices.AppendSeq(l.inScope, l.Kind.Rows(s, l.Scope))
+	l.Arrange()
+}
+
+// Arrange filters and sorts the rows that were loaded.
+func (l *List) Arrange() {
+	terms := strings.Fields(strings.ToLower(l.Filter))
+	var words []string
+	l.keys = slices.Grow(l.keys[:0], len(l.inScope))
+	for i := range l.inScope {
+		row := &l.inScope[i]
+		if len(terms) > 0 {
+			words = l.Kind.words(words[:0], row)
+		}
+		if matches(words, terms) {
+			l.keys = append(l.keys, l.keyOf(row))
+		}
+	}
+	slices.SortFunc(l.keys, l.compare)
+	l.Rows = slices.Grow(l.Rows[:0], len(l.keys))
+	for i := range l.keys {
+		l.Rows = append(l.Rows, l.keys[i].row)
+	}
+}
+
+// matches reports whether each term is in some word, or in none if it starts with "!".
+func matches(words, terms []string) bool {
+	for _, term := range terms {
+		term, negated := strings.CutPrefix(term, "!")
+		found := slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(word), term) })
+		if found == negated && term != "" {
+			return false
+		}
+	}
+	return true
+}
+
+func (l *List) keyOf(row *Row) sortKey {
+	key := sortKey{row: row}
+	if l.Kind.group != nil {
+		key.group = 2 * l.Kind.group(row) // the odd numbers are for each group's unknown figures
+	}
+	if l.Sorted.Text != nil {
+		key.text = l.Sorted.Text(row)
+	} else if figure := l.Sorted.Figure(row); Known(figure) {
+		key.figure = figure
+	} else {
+		key.group++
+	}
+	return key
+}
+
+func (l *List) compare(a, b sortKey) int {
+	if a.group != b.group {
+		return a.group - b.group
+	}
+	order := cmp.Compare(b.figure, a.figure)
+	if order == 0 {
+		order = strings.Compare(a.text, b.text)
+	}
+	switch {
+	case order == 0:
+		return l.Kind.tie(a.row, b.row)
+	case l.Reversed:
+		return -order
+	}
+	return order
+}
+
+func byTarget(a, b *Row) int {
+	if order := strings.Compare(a.About.ID, b.About.ID); order != 0 {
+		return order
+	}
+	return cmp.Or(strings.Compare(a.About.Node, b.About.Node), strings.Compare(a.About.Tenant, b.About.Tenant))
+}
+
+// Descending reports whether the sorted column falls from the top down.
+func (l *List) Descending() bool { return (l.Sorted.Figure != nil) != l.Reversed }
+
+// Columns returns the kind's columns, less those of a resource that the fleet lacks. The sorted one is always there.
+func (l *List) Columns() []*Column {
+	return slices.DeleteFunc(slices.Clone(l.Kind.Columns), func(c *Column) bool { return !l.snapshot.has[c.of] && c != l.Sorted })
+}
+
+// Redundant reports whether a column would say the same in every row, and so is best left off a screen.
+func (l *List) Redundant(c *Column) bool {
+	return c != l.Sorted && c.redundant != nil && c.redundant(l.snapshot, l.Scope)
+}
+
+// WhyEmpty is what to say in place of no rows.
+func (l *List) WhyEmpty() string {
+	switch {
+	case l.Filter != "":
+		return "Nothing matches the filter. Esc clears it."
+	case l.Scope.Tenant == schema.Unattributed:
+		return "This is what the nodes use outside their containers."
+	}
+	return l.Kind.empty
+}

@@ -1,0 +1,103 @@
+package viewmodel
+
+import (
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Nodes are the machines, with their use against their capacity. Silent ones come first, and have no figures.
+var Nodes = &Kind{
+	Name: "Nodes",
+	Columns: columns(slices.Concat(
+		[]*Column{
+			nameColumn("NODE", "Node", 16, 1),
+			{
+				Title: "STATE", Heading: "State", Rank: 1, Width: 15, Place: 1,
+				Text: nodeState, Since: (*Row).SilentSince, Level: nodeLevel,
+				redundant: func(s *Snapshot, _ Target) bool { return s.SilentNodes == 0 },
+			},
+			{
+				Title: "CTRS", Heading: "Containers", alias: "containers", Rank: 3, Place: 4,
+				Unit: Count, Figure: func(r *Row) float64 { return orUnknown(float64(len(r.Node.Containers)), !r.Node.Silent) },
+			},
+		},
+		eachResource(nodeColumns),
+		[]*Column{
+			{Title: "LOAD", Heading: "Load", Rank: 7, Width: 6, Place: 4, Unit: Cores, Figure: figureOf(schema.Load1)},
+			diskColumn(8, 4),
+			networkColumn(9, 4),
+			{Title: "UPTIME", Heading: "Up for", Rank: 10, Place: 4, Unit: Seconds, Figure: (*Row).Age},
+		},
+	), schema.InNode),
+	empty:    "No node is publishing.",
+	sortedBy: "cpu%",
+	all: func(s *Snapshot, scope Target, yield func(Row) bool) {
+		for n := range s.nodesIn(scope) {
+			if !yield(s.nodeRow(n)) {
+				return
+			}
+		}
+	},
+	words: func(dst []string, r *Row) []string { return append(dst, r.Name, nodeState(r)) },
+	group: func(r *Row) int { return -int(nodeLevel(r)) },
+	tie:   byTarget,
+}
+
+// nodesIn yields the scope's node, or all of them if it names none.
+func (s *Snapshot) nodesIn(scope Target) iter.Seq[*fleet.Node] {
+	if n := s.view.Nodes[scope.Node]; n != nil {
+		return slices.Values([]*fleet.Node{n})
+	}
+	return maps.Values(s.view.Nodes)
+}
+
+func (s *Snapshot) nodeRow(n *fleet.Node) Row {
+	name := n.Heartbeat.Node
+	return Row{About: Target{Node: name}, Name: name, Trouble: s.troubles.nodes[name], Sample: &n.Heartbeat, Node: n, snapshot: s}
+}
+
+// SilentSince returns the time of a silent node's last tick, in Unix seconds. For any other row it is unknown.
+func (r *Row) SilentSince() float64 {
+	if r.Node == nil || !r.Node.Silent {
+		return Unknown
+	}
+	return float64(r.Node.Time.Unix())
+}
+
+func nodeState(r *Row) string {
+	if r.Node.Silent {
+		return "silent"
+	}
+	return "up"
+}
+
+func nodeLevel(r *Row) Level {
+	if r.Node.Silent {
+		return Critical
+	}
+	return Good
+}
+
+func nodeColumns(res *resource) []*Column {
+	used := &Column{Title: res.short, Heading: res.heading, Rank: 2, Unit: res.unit, Figure: res.used}
+	capacity := &Column{Title: res.shortCapacity, Heading: res.heading + " in all", Rank: 6, Unit: res.unit, Figure: res.limit}
+	part := &Column{
+		Title: res.short + "%", Heading: res.heading + " in use", Place: 3,
+		Unit: Part, Figure: res.part, Level: res.level, Bar: true, Gauge: res.use,
+	}
+	if res.id != schema.CPU {
+		return []*Column{used, capacity, part}
+	}
+	capacity.Rank, capacity.Unit, part.Place = 5, Count, 1
+	trend := &Column{Title: "TREND", Heading: "CPU trend", Rank: 4, Place: 2, Trend: func(r *Row) Series {
+		if r.Node.Silent {
+			return Series{}
+		}
+		return res.series(r, r.Values().OrZero(res.Capacity))
+	}}
+	return []*Column{used, capacity, trend, part}
+}

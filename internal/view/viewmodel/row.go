@@ -1,0 +1,123 @@
+package viewmodel
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/usagebus/usagebus/consumer/shares"
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// Row is one container, node, tenant, alert or event.
+type Row struct {
+	// About is where opening the row leads, and what a scope is held against.
+	About Target
+	Name  string
+	// Trouble is the level of the gravest alert that fires about it.
+	Trouble Level
+
+	// Sample is a container's sample, a node's heartbeat or an event's message. Take its figures from [Row.Values].
+	Sample *schema.Message
+	// A container has its Node too. Any other row has just one of these.
+	Node      *fleet.Node
+	Container *fleet.Container
+	Tenant    *shares.Row
+	Alert     *schema.Alert
+	Event     *fleet.Event
+
+	snapshot *Snapshot
+}
+
+// Key tells a row from the others of its kind, and stays the same across snapshots.
+func (r *Row) Key() string {
+	switch {
+	case r.Alert != nil:
+		return fmt.Sprint(r.Alert.Fingerprint, "\n", r.Alert.FiredUS, "\n", r.Alert.State)
+	case r.Event != nil:
+		return fmt.Sprint(r.About.Node, "\n", r.Sample.Run, "\n", r.Sample.Seq)
+	case r.Tenant != nil:
+		return r.About.Tenant
+	}
+	return r.About.Node + "\n" + r.About.ID
+}
+
+var noValues schema.Values
+
+// Values returns the row's fields, to be read only. A silent node has none, as its last ones are no longer true.
+func (r *Row) Values() *schema.Values {
+	if r.Sample == nil || r.Node != nil && r.Node.Silent {
+		return &noValues
+	}
+	return &r.Sample.Values
+}
+
+func (r *Row) field(field schema.Field) float64 { return orUnknown(r.Values().Get(field)) }
+
+// Rates returns a container's or a node's rates.
+func (r *Row) Rates() fleet.Rates {
+	switch {
+	case r.Node.Silent:
+		return fleet.UnknownRates
+	case r.Container != nil:
+		return r.Container.Rates
+	}
+	return r.Node.Rates
+}
+
+// Age returns the seconds since a container started, or since a node booted.
+func (r *Row) Age() float64 {
+	if r.Node == nil || r.Node.Silent || r.Container != nil && r.Sample.StartUptimeUS <= 0 {
+		return Unknown
+	}
+	return float64(r.Sample.UptimeUS-r.Sample.StartUptimeUS) / 1e6
+}
+
+// Fact is a name and a text. A workload may have chosen either, so neither is safe to draw as it is.
+type Fact struct {
+	Name string `json:"name"`
+	Text string `json:"text"`
+}
+
+// Facts returns the texts that describe a container or an alert, less the empty ones.
+func (r *Row) Facts() (facts []Fact) {
+	if r.Container != nil {
+		m := r.Sample
+		facts = []Fact{{"id", m.ID}, {"runtime", m.Runtime}, {"group", m.Group}, {"image", m.Image}, {"source", m.Source}, {"cgroup", m.Cgroup}}
+		for _, label := range m.Labels {
+			facts = append(facts, Fact{label.Key, label.Value})
+		}
+	}
+	if a := r.Alert; a != nil {
+		facts = []Fact{{"fired", time.UnixMicro(a.FiredUS).Format(time.DateTime)}}
+		for _, texts := range [...]map[string]string{a.Annotations, a.Labels} {
+			for _, key := range slices.Sorted(maps.Keys(texts)) {
+				facts = append(facts, Fact{key, texts[key]})
+			}
+		}
+		for _, key := range slices.Sorted(maps.Keys(a.Values)) {
+			facts = append(facts, Fact{key, strconv.FormatFloat(a.Values[key], 'g', 6, 64)})
+		}
+	}
+	return slices.DeleteFunc(facts, func(f Fact) bool { return f.Text == "" })
+}
+
+// Measure is one field of a sample, under its name on the wire, which rules use too.
+type Measure struct {
+	Name   string  `json:"name"`
+	Help   string  `json:"help"`
+	Unit   Unit    `json:"unit"`
+	Figure float64 `json:"figure"`
+}
+
+// Measures returns every field that the row has.
+func (r *Row) Measures() (measures []Measure) {
+	for field, figure := range r.Values().All() {
+		unit, divisor := unitOf(field)
+		measures = append(measures, Measure{field.String(), field.Definition().Help, unit, figure / divisor})
+	}
+	return measures
+}

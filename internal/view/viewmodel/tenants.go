@@ -1,0 +1,105 @@
+package viewmodel
+
+import (
+	"slices"
+
+	"github.com/usagebus/usagebus/internal/view/fleet"
+	"github.com/usagebus/usagebus/schema"
+)
+
+// idleShare is the least that the axis of a chart of shares reaches.
+const idleShare = 0.01
+
+// Tenants are the rows of the latest shares, each against its fair share. What is unattributed comes last.
+var Tenants = &Kind{
+	Name: "Tenants",
+	Columns: columns(slices.Concat(
+		[]*Column{
+			nameColumn("TENANT", "Tenant", 16, 1),
+			{
+				Title: "CTRS", Heading: "Containers", Rank: 5,
+				Unit: Count, Figure: func(r *Row) float64 { return r.ifTenant(float64(r.snapshot.containersOf(r.About.Tenant))) },
+			},
+		},
+		eachResource(tenantColumns),
+		[]*Column{
+			{
+				Title: "SHARE", Heading: "Dominant share", Width: 7, Place: 1,
+				Help: "The largest of its shares of the resources. The mark is its fair share.",
+				Unit: Share, Figure: func(r *Row) float64 { return r.Tenant.MaxShare() }, Gauge: dominantShare,
+			},
+			{
+				Title: "TREND", Heading: "Trend", Rank: 3, Place: 5,
+				Trend: func(r *Row) Series { return r.shareSeries(fleet.DominantShare, r.Tenant.FairShare) },
+			},
+			{Title: "WEIGHT", Heading: "Weight", Rank: 7, Unit: Real, Figure: func(r *Row) float64 { return r.ifTenant(r.Tenant.Weight) }},
+			{
+				Title: "FAIR", Heading: "Fair share", Rank: 4, Place: 3, Help: "Its weight over that of all tenants that run something",
+				Unit: Share, Figure: (*Row).FairShare,
+			},
+			{
+				Title: "SHARE/FAIR", Heading: "× fair", alias: "ofFair", Rank: 1, Place: 3, Help: "Its dominant share over its fair share",
+				Unit: Times, Figure: ofFair, Level: func(r *Row) Level { return overFair(ofFair(r)) }, Bar: true,
+			},
+			{
+				Title: "OF", Heading: "Of", Rank: OnDemand, Place: 2, Help: "The resource that is dominant",
+				Text: func(r *Row) string { return resources[r.Tenant.Dominant()].Noun },
+			},
+		},
+	), 0),
+	empty:    "No tenant uses anything yet.",
+	sortedBy: "share",
+	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+		// The fleet writes each tick's rows over the last ones, in another order.
+		rows := slices.Clone(s.view.Shares.Rows)
+		for i := range rows {
+			t := &rows[i]
+			if !yield(Row{About: Target{Tenant: t.Tenant}, Name: t.Name, Trouble: s.troubles.tenants[t.Tenant], Tenant: t, snapshot: s}) {
+				return
+			}
+		}
+	},
+	words: func(dst []string, r *Row) []string { return append(dst, r.Name, r.About.Tenant) },
+	group: func(r *Row) int {
+		if r.About.Tenant == schema.Unattributed {
+			return 1
+		}
+		return 0
+	},
+	tie: byTarget,
+}
+
+func tenantColumns(res *resource) []*Column {
+	return []*Column{
+		{Title: res.short, Heading: res.heading, Rank: 2, Place: 4, Unit: res.unit, Figure: func(r *Row) float64 { return r.Tenant.Amount[res.id] }},
+		{Title: res.short + "%", Heading: res.title + " share", Rank: 6, Unit: Share, Figure: func(r *Row) float64 { return r.Tenant.Share[res.id] }},
+	}
+}
+
+// ifTenant is for a figure that only a real tenant has.
+func (r *Row) ifTenant(figure float64) float64 {
+	return orUnknown(figure, r.About.Tenant != schema.Unattributed)
+}
+
+// FairShare returns the share that a tenant's weight gives it.
+func (r *Row) FairShare() float64 { return r.ifTenant(r.Tenant.FairShare) }
+
+// FairSeries returns the past of [Row.FairShare].
+func (r *Row) FairSeries() Series { return r.shareSeries(fleet.FairShare, idleShare) }
+
+func (r *Row) shareSeries(line int, floor float64) Series {
+	view := r.snapshot.view
+	return Series{End: view.Shares.Time, Interval: r.snapshot.sharesInterval, Floor: floor, trace: view.Tenants[r.About.Tenant], line: line}
+}
+
+func ofFair(r *Row) float64 { return Ratio(r.Tenant.MaxShare(), r.FairShare()) }
+
+// overFair is never critical: to take more than a fair share is no fault while there is room.
+func overFair(times float64) Level { return warnIf(times > 1) }
+
+func dominantShare(r *Row) Use {
+	return Use{
+		Resource: r.Tenant.Dominant(), Title: "Dominant share", Unit: Share,
+		Used: r.Tenant.MaxShare(), Limit: r.FairShare(), Part: ofFair(r), LevelAt: overFair,
+	}
+}

@@ -1,0 +1,74 @@
+// A row's cells, drawn as their columns' shapes say.
+
+import { colourOf } from './charts.js';
+import { h } from './dom.js';
+import { clock, formats } from './format.js';
+import { bar, dim, link, name, spark, tag } from './parts.js';
+import { hrefOf } from './route.js';
+
+/** @import {Child} from './dom.js' */
+/** @import {Cell, Column, List, Row, Unit, Use} from './types.js' */
+
+/** @type {Partial<Record<Unit, number>>} */
+const FIGURE_PIXELS = { bytes: 110, byteRate: 106, clock: 170, cpuTime: 110, seconds: 96 };
+
+/** @type {Partial<Record<Unit, number>>} */
+const GAUGE_PIXELS = { cores: 162, bytes: 216, share: 340 };
+
+/** Returns a column's width, or nothing for one that shares what is left. @param {Column} column */
+export function pixelsOf({ shape, heading, unit = 'count', width = 8 }) {
+  if (shape === 'name' || width >= 30) return undefined;
+  if (shape === 'gauge') return GAUGE_PIXELS[unit] ?? 240;
+  if (shape === 'figure') return Math.max(FIGURE_PIXELS[unit] ?? 0, 30 + 6 * heading.length, 68);
+  if (shape === 'tag') return width > 8 ? 200 : 96;
+  if (shape === 'trend') return 96;
+  return width > 8 ? 136 : 104;
+}
+
+/** @param {Use} use @param {number} top the share that fills a bar */
+function gauge(use, top) {
+  const figure = h('span', {}, formats[use.unit](use.used));
+  if (use.unit === 'share') return h('span', { class: 'gauge share' }, figure, bar({ part: (use.used ?? 0) / top }, (use.limit ?? 0) / top));
+  return h('span', { class: `gauge ${use.unit}` }, figure, bar(use), use.limit != null && dim(formats[use.unit](use.limit)));
+}
+
+/** The scale of the bars of shares moves in steps, so that their marks do not wander with each tick. @param {Row[]} rows */
+function topShare(rows) {
+  const shares = rows.flatMap((row) => row.cells).flatMap(({ gauge }) => (gauge?.unit === 'share' ? [gauge.used ?? 0, gauge.limit ?? 0] : []));
+  return Math.min(1, Math.SQRT2 ** Math.ceil(2 * Math.log2(1.05 * Math.max(0.001, ...shares))));
+}
+
+/** Returns the function that draws each of a list's rows. @param {List} list @returns {(row: Row) => HTMLElement[]} */
+export function cellsOf({ title, columns, rows }) {
+  const top = topShare(rows);
+  const ofTenants = title === 'Tenants';
+
+  /** @param {Column} column @param {Cell} cell @param {Row} row @returns {Child[]} */
+  function draw({ shape, unit = 'count' }, cell, row) {
+    const text = cell.text ?? '';
+    switch (shape) {
+      case 'name':
+        return [
+          ofTenants && h('span', { class: 'swatch' }),
+          row.trouble && title !== 'Alerts' && h('span', { class: `mark tinted ${row.trouble}`, title: 'An alert fires about it' }, '▲'),
+          h('a', { href: hrefOf(cell.link ?? {}), class: 'lead' }, name(text)),
+        ];
+      case 'text':
+        return [text && (cell.link ? dim(link(cell.link, text)) : name(text))];
+      case 'tag':
+        return [tag(text, cell.level), cell.since != null && dim(` since ${clock(cell.since)}`)];
+      case 'figure':
+        return [h('span', { class: cell.level ? `tinted ${cell.level}` : '' }, formats[unit](cell.figure))];
+      case 'gauge':
+        return [cell.gauge && gauge(cell.gauge, top)];
+      case 'trend':
+        return [spark(cell.trend ?? [], cell.floor ?? 0)];
+    }
+  }
+
+  return (row) => columns.map((column, i) => {
+    const td = h('td', column.shape === 'figure' ? { class: 'number' } : {}, ...draw(column, row.cells[i], row));
+    if (ofTenants) td.style.setProperty('--colour', `var(--${colourOf(row.key)})`);
+    return td;
+  });
+}

@@ -1,0 +1,98 @@
+// Every view of the fleet. The server says which parts a view has, and which columns.
+
+import { shareChart, usageCharts } from '../charts.js';
+import { h } from '../dom.js';
+import { clock, count, duration, formats } from '../format.js';
+import { dim, fill, link, name, tag, tile } from '../parts.js';
+import { hrefOf } from '../route.js';
+import { table } from '../table.js';
+
+/** @import {Headline, Screen, Status, Subject, Use, View} from '../types.js' */
+
+/** A fact longer than this gets a line of its own. */
+const LONG_FACT = 30;
+
+/** @param {Subject} subject */
+function remarksOn({ tenant, node, id, present, age, silentSince }) {
+  if (id) {
+    return [
+      !present && tag('not running', 'warning'),
+      tenant && dim('tenant ', link({ tenant }, tenant)),
+      node && dim('node ', link({ node }, node)),
+      age != null && dim(`running for ${duration(age)}`),
+    ];
+  }
+  if (!node) return [dim('tenant')];
+  if (silentSince) return [tag(`silent since ${clock(silentSince)}`, 'critical')];
+  return [dim(present ? `node, up for ${duration(age)}` : 'not publishing')];
+}
+
+/** @param {Headline} headline */
+const headline = ({ about, alert, severity, level, summary, lasted }) => h('a', { href: hrefOf(about) },
+  tag(severity || 'firing', level), h('strong', {}, name(alert)), h('span', { class: 'summary' }, name(summary)), dim(`for ${duration(lasted)}`));
+
+/** @param {Status} status */
+const countTiles = ({ nodes, silentNodes, containers }) => [
+  tile('Nodes', count(nodes), silentNodes ? `and ${count(silentNodes)} silent` : ''),
+  tile('Containers', count(containers)),
+];
+
+/** @param {Use} use @param {boolean} ofFleet whose limit is a capacity */
+function useTile(use, ofFleet) {
+  const format = formats[use.unit];
+  const formatLimit = ofFleet && use.unit === 'cores' ? count : format;
+  let beside = '';
+  if (use.limit != null) beside = `of ${formatLimit(use.limit)} ${use.noun ?? ''}`;
+  else if (!ofFleet && use.unit !== 'byteRate') beside = use.noun ? `${use.noun}, no limit` : 'no limit';
+  return tile(use.title ?? '', format(use.used), beside, use);
+}
+
+/** @param {Screen} screen */
+function lastSample({ facts = [], measures = [] }) {
+  if (measures.length === 0) return [];
+  return [h('header', {}, h('h2', {}, 'Last sample')), h('dl', { class: 'facts' },
+    ...facts.map((f) => h('div', { class: f.text.length > LONG_FACT ? 'long' : '' }, h('dt', {}, name(f.name)), h('dd', {}, name(f.text)))),
+    ...measures.map((m) => h('div', { title: m.help }, h('dt', {}, m.name), h('dd', {}, formats[m.unit](m.figure)))))];
+}
+
+const welcome = () => [
+  h('img', { src: 'icon.svg', alt: '', width: '44' }),
+  h('h1', {}, 'No node is publishing yet'),
+  h('p', {}, 'Run ', h('code', {}, 'usagebus-publisher'), ' on each machine, and its containers appear here within seconds. If one is running, ',
+    h('code', {}, 'usagebus doctor'), ' checks its way to the broker.'),
+];
+
+/** @param {AbortSignal} life @param {string} source @returns {View} */
+export function fleetView(life, source) {
+  const isOverview = source === 'shares';
+  const isContainer = source === 'container';
+  const notice = h('section', { class: 'card notice', hidden: '' });
+  const title = h('div', { class: 'title', hidden: '' });
+  const alerts = h('section', { class: 'card headlines', 'aria-label': 'Firing alerts', hidden: '' });
+  const tiles = h('div', { class: 'tiles', hidden: '' });
+  const sample = h('section', { class: 'card', hidden: '' });
+  const usage = usageCharts(life, isContainer);
+  const shares = shareChart(life, isOverview ? 270 : 200);
+  const rows = table();
+  return {
+    source,
+    elements: [
+      notice, title, ...(isOverview ? [tiles, alerts] : [alerts, tiles]), usage.element, shares.element,
+      ...(isContainer ? [sample, rows.element] : [rows.element, sample]),
+    ],
+    show(screen) {
+      const { status, subject, list, shares: charted = [] } = screen;
+      const waiting = isOverview && !status.time;
+      fill(notice, waiting ? welcome() : []);
+      fill(title, subject ? [h('h1', {}, name(subject.name)), ...remarksOn(subject)] : []);
+      fill(alerts, (screen.headlines ?? []).map(headline));
+      fill(tiles, waiting ? [] : [...(isOverview ? countTiles(status) : []), ...(screen.tiles ?? []).map((use) => useTile(use, isOverview))]);
+      fill(sample, lastSample(screen));
+      usage.show(screen.charts ?? []);
+      const some = list && charted.length < list.total ? `, the largest ${charted.length} of ${count(list.total)}` : '';
+      shares.show(charted, isOverview ? `by ${status.basis}${some}` : 'of the whole fleet');
+      rows.element.hidden = waiting;
+      if (list) rows.show(list);
+    },
+  };
+}
