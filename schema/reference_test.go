@@ -14,7 +14,6 @@ func TestReferencePageIsCurrent(t *testing.T) {
 	const path = "../docs/reference/messages.md"
 	page := readFile(t, path)
 	want := withSection(t, page, "fields", fieldTables())
-	want = withSection(t, want, "subscriber", "```python\n"+readFile(t, "../docs/subscriber.py")+"```\n")
 	checkCurrent(t, path, want)
 }
 

@@ -53,21 +53,22 @@ func RunCommands(t *testing.T, checkout string) {
 		if len(blocks) == 0 {
 			continue
 		}
-		t.Run(filepath.Base(page), func(t *testing.T) {
+		name := must(filepath.Rel(checkout, page))
+		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			for name, target := range map[string]string{
+			for link, target := range map[string]string{
 				"bin": filepath.Dir(usagebus), "docs": checkout + "/docs", "deploy": checkout + "/deploy",
 				"tenants.yaml": checkout + "/deploy/tenants.example.yaml",
 			} {
-				if err := os.Symlink(target, filepath.Join(dir, name)); err != nil {
+				if err := os.Symlink(target, filepath.Join(dir, link)); err != nil {
 					t.Fatal(err)
 				}
 			}
 			for _, block := range blocks {
 				shell := exec.Command("bash", "-exc", endless.ReplaceAllString(block[1], `timeout 1.5 $1 || [ $$? = 124 ]`))
-				// Each page's daemons stand beside up's and the other pages'.
-				own := strings.TrimSuffix(filepath.Base(page), ".md")
+				// Each page has its own instance and node name, so that its daemons can run beside the others.
+				own := strings.ReplaceAll(strings.TrimSuffix(name, ".md"), "/", "-")
 				shell.Dir, shell.Env = dir, []string{
 					"PATH=" + filepath.Dir(usagebus) + ":/usr/bin:/bin", "HOME=" + dir,
 					"USAGEBUS_DATA_DIR=" + dataDir, "USAGEBUS_INSTANCE=" + own, "USAGEBUS_NODE=" + own,
