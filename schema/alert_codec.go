@@ -25,8 +25,10 @@ func MarshalAlert(a *Alert) []byte {
 	for _, s := range []string{"type", string(TypeAlert), "alert", a.Alert, "state", string(a.State), "fingerprint", a.Fingerprint} {
 		_ = text(s)
 	}
-	_, _ = text("time_us"), codec.EncodeInt(a.TimeUS)
-	_, _ = text("fired_us"), codec.EncodeInt(a.FiredUS)
+	_ = text("time_us")
+	_ = codec.EncodeInt(a.TimeUS)
+	_ = text("fired_us")
+	_ = codec.EncodeInt(a.FiredUS)
 	encodeSorted(codec, "labels", a.Labels, text)
 	encodeSorted(codec, "annotations", a.Annotations, text)
 	encodeSorted(codec, "values", a.Values, codec.EncodeFloat64)
@@ -34,9 +36,11 @@ func MarshalAlert(a *Alert) []byte {
 }
 
 func encodeSorted[V string | float64](codec *msgpack.Encoder, name string, pairs map[string]V, encode func(V) error) {
-	_, _ = codec.EncodeString(name), codec.EncodeMapLen(len(pairs))
+	_ = codec.EncodeString(name)
+	_ = codec.EncodeMapLen(len(pairs))
 	for _, key := range slices.Sorted(maps.Keys(pairs)) {
-		_, _ = codec.EncodeString(key), encode(pairs[key])
+		_ = codec.EncodeString(key)
+		_ = encode(pairs[key])
 	}
 }
 
@@ -59,6 +63,9 @@ func (a *Alert) AppendJSON(dst []byte) []byte {
 	})
 	return append(dst, '}')
 }
+
+// MarshalJSON is [Alert.AppendJSON] for encoding/json.
+func (a Alert) MarshalJSON() ([]byte, error) { return a.AppendJSON(nil), nil }
 
 func appendSorted[V string | float64](dst []byte, name string, pairs map[string]V, appendValue func([]byte, V) []byte) []byte {
 	dst = append(appendJSONKey(dst, name), '{')
@@ -160,7 +167,8 @@ func decodeMap[V string | float64](d *Decoder, value func() (V, error)) (map[str
 	pairs := map[string]V{}
 	for ; err == nil && count > 0; count-- {
 		var key string
-		if key, err = d.longText(); err == nil {
+		key, err = d.longText()
+		if err == nil {
 			pairs[key], err = value()
 		}
 	}

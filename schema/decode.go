@@ -165,17 +165,23 @@ func (d *Decoder) value(row *Definition, m *Message) (err error) {
 		return d.labels(&m.Labels)
 	}
 	number, err := d.number()
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
+	}
+	return row.setNumber(m, number)
+}
+
+// setNumber gives a message a number for the row, if the wire allows it.
+func (d *Definition) setNumber(m *Message, number float64) error {
+	switch {
 	case !(number >= 0 && number < integerBound):
 		return fmt.Errorf("%v is not between 0 and 2^53", number)
-	case row.Kind != Real && number != math.Trunc(number):
+	case d.Kind != Real && number != math.Trunc(number):
 		return fmt.Errorf("%v is not an integer", number)
-	case row.Kind == Integer:
-		*row.integer(m) = int64(number)
+	case d.Kind == Integer:
+		*d.integer(m) = int64(number)
 	default:
-		m.Values.Set(row.field, number)
+		m.Values.Set(d.field, number)
 	}
 	return nil
 }
@@ -252,7 +258,8 @@ func (d *Decoder) nextIs(code byte) bool {
 func (d *Decoder) bytes() ([]byte, error) { return d.take(d.codec.DecodeBytesLen()) }
 
 func (d *Decoder) take(length int, err error) ([]byte, error) {
-	if length, err = d.fits(length, err); err != nil {
+	length, err = d.fits(length, err)
+	if err != nil {
 		return nil, err
 	}
 	return d.in.take(length), nil

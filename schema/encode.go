@@ -26,7 +26,7 @@ var encoders = sync.Pool{New: func() any { return new(Encoder) }}
 func (m Message) EncodeMsgpack(to *msgpack.Encoder) error {
 	e := encoders.Get().(*Encoder)
 	defer encoders.Put(e)
-	e.message = m // or the copy would be allocated
+	e.message = m // Taking the address of m itself would allocate it.
 	_, err := to.Writer().Write(e.Append(e.out[:0], &e.message))
 	return err
 }

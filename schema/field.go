@@ -9,7 +9,7 @@ import (
 // run from 1 to [NumFields]. Any other Field, such as the zero one, is no field:
 // it is absent from all Values, and its Definition is empty.
 //
-// A field's number changes when the table grows, so store its name.
+// A field's number changes when the table grows, so msgpack and JSON save it by name.
 type Field uint16
 
 // Fields yields the measures that occur in any of the scope's messages, in the table's order.

@@ -62,6 +62,8 @@ type Stamp struct {
 }
 
 // Workload says whose a sample is. A series is a node, an ID and an Incarnation.
+//
+// The tags are not for the wire. They keep the names stable for a consumer that saves a Workload in its state.
 type Workload struct {
 	ID            string `msgpack:"id"`
 	Name          string `msgpack:"name"`

@@ -19,24 +19,24 @@ const (
 
 // Status is what a consumer says of itself every few seconds.
 type Status struct {
-	Type Type `msgpack:"type"`
+	Type Type `json:"type" msgpack:"type"`
 	// Host and Name identify the consumer. The name is its instance.
-	Host string `msgpack:"host"`
-	Name string `msgpack:"name"`
+	Host string `json:"host" msgpack:"host"`
+	Name string `json:"name" msgpack:"name"`
 	// Machines is the work that it does, such as shares and alerts.
-	Machines []string `msgpack:"machines,omitempty"`
+	Machines []string `json:"machines,omitempty" msgpack:"machines,omitempty"`
 	// StartedUS is when the program started, by its host's clock. It tells one run from the next.
-	StartedUS int64 `msgpack:"started_us"`
+	StartedUS int64 `json:"started_us" msgpack:"started_us"`
 	// IntervalUS is the time until the next status.
-	IntervalUS int64 `msgpack:"interval_us"`
+	IntervalUS int64 `json:"interval_us" msgpack:"interval_us"`
 	// LagUS is how far behind the stream it is.
-	LagUS int64 `msgpack:"lag_us"`
+	LagUS int64 `json:"lag_us" msgpack:"lag_us"`
 	// LostMessages counts the messages that it will never apply, since it started.
-	LostMessages int64 `msgpack:"lost_messages"`
+	LostMessages int64 `json:"lost_messages" msgpack:"lost_messages"`
 	// Trouble says why it is unhealthy, and is empty if it is not.
-	Trouble string `msgpack:"trouble,omitempty"`
+	Trouble string `json:"trouble,omitempty" msgpack:"trouble,omitempty"`
 	// Stopping marks the last status of a consumer that was told to stop.
-	Stopping bool `msgpack:"stopping,omitempty"`
+	Stopping bool `json:"stopping,omitempty" msgpack:"stopping,omitempty"`
 }
 
 // Subject returns the subject that a status is published on.
