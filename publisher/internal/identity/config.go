@@ -32,7 +32,8 @@ func parseLabelKeys(given []string) ([]string, error) {
 		keys = append(keys, key)
 	}
 	slices.Sort(keys)
-	if keys = slices.Compact(keys); len(keys) > schema.MaxLabels {
+	keys = slices.Compact(keys)
+	if len(keys) > schema.MaxLabels {
 		return nil, fmt.Errorf("--label names %d keys, and the limit is %d", len(keys), schema.MaxLabels)
 	}
 	return keys, nil

@@ -71,7 +71,8 @@ func (root rootfs) stat(p place) (v version, ok bool) {
 	v = version{place: p, resolved: p.path}
 	if root != "/" {
 		var err error
-		if v.resolved, err = securejoin.SecureJoin(string(root), p.path); err != nil {
+		v.resolved, err = securejoin.SecureJoin(string(root), p.path)
+		if err != nil {
 			return v, false
 		}
 	}

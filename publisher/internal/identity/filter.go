@@ -33,7 +33,8 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 		if !hasField {
 			field, pattern = "name", text
 		}
-		if field = strings.ToLower(strings.TrimSpace(field)); field == "cgroup" {
+		field = strings.ToLower(strings.TrimSpace(field))
+		if field == "cgroup" {
 			pattern = strings.Trim(pattern, "/")
 		}
 		g := glob{key: field, field: globFields[field], simple: stars.New(pattern)}
@@ -47,7 +48,8 @@ func parseGlobs(flag string, texts []string) ([]glob, error) {
 		case strings.Contains(pattern, "?"):
 			var err error
 			wild := strings.NewReplacer(`\*`, ".*", `\?`, ".").Replace(regexp.QuoteMeta(pattern))
-			if g.full, err = regexp.Compile("(?s)^" + wild + "$"); err != nil {
+			g.full, err = regexp.Compile("(?s)^" + wild + "$")
+			if err != nil {
 				return nil, fmt.Errorf("%s %q: %w", flag, text, err)
 			}
 		}

@@ -72,13 +72,16 @@ type Resolver struct {
 // New returns the resolver of the machine under a folder.
 func New(root string, config Config) (r *Resolver, err error) {
 	r = &Resolver{rootfs: newRootfs(root), config: config, namers: map[int]*namer{}}
-	if r.include, err = parseGlobs("--include", config.Include); err != nil {
+	r.include, err = parseGlobs("--include", config.Include)
+	if err != nil {
 		return nil, err
 	}
-	if r.exclude, err = parseGlobs("--exclude", config.Exclude); err != nil {
+	r.exclude, err = parseGlobs("--exclude", config.Exclude)
+	if err != nil {
 		return nil, err
 	}
-	if r.config.Labels, err = parseLabelKeys(config.Labels); err != nil {
+	r.config.Labels, err = parseLabelKeys(config.Labels)
+	if err != nil {
 		return nil, err
 	}
 	if err := r.checkFolders(); err != nil {
@@ -188,7 +191,8 @@ func (r *Resolver) finish(m *Match, w *schema.Workload) {
 	if m.isNamedByUser {
 		w.NamedBy = schema.CleanName(w.Tenant)
 	}
-	if w.Tenant = cmp.Or(w.Tenant, w.Name); w.Tenant == schema.Unattributed {
+	w.Tenant = cmp.Or(w.Tenant, w.Name)
+	if w.Tenant == schema.Unattributed {
 		w.Tenant = schema.Token(w.Tenant)
 	}
 	for _, text := range [...]*string{&w.Name, &w.Tenant, &w.Group, &w.Image} {

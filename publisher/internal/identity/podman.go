@@ -46,7 +46,8 @@ func (r *Resolver) podmanStorage(user int) []place {
 	home := at("root")
 	if user != 0 {
 		var ok bool
-		if home, ok = r.home(user); !ok {
+		home, ok = r.home(user)
+		if !ok {
 			return nil
 		}
 		settings, graph = home.join(".config/containers/storage.conf"), home.join(".local/share/containers/storage")

@@ -42,7 +42,8 @@ func (r *Reader) join(dir, name string) {
 	if dir != "" && name != "" {
 		r.path = append(r.path, '/')
 	}
-	if r.path = append(r.path, name...); len(r.path) == 0 {
+	r.path = append(r.path, name...)
+	if len(r.path) == 0 {
 		r.path = append(r.path, '.')
 	}
 	r.path = append(r.path, 0)

@@ -47,7 +47,9 @@ var (
 	errNotOursToMake = errors.New("this user may not look for " + schema.StreamUsage + ": if it is missing, start a consumer that may make it, whose log says if it cannot")
 )
 
-// mode is how a connection's server confirms.
+// mode is how a connection's server confirms. It is unknown at first, and again after a reconnect or a
+// failure. [courier.prepare] then chooses batched, or live if there is no JetStream and no stream has ever
+// answered. A stream that refuses a batch turns batched into oneByOne, and any stream's answer turns live into batched.
 type mode uint8
 
 const (
@@ -116,7 +118,8 @@ func (c *courier) prepare(ctx context.Context) (err error) {
 		return errDisconnected
 	}
 	if c.replies == nil {
-		if c.replies, err = c.conn.Subscribe(c.inbox+".>", c.replied); err != nil {
+		c.replies, err = c.conn.Subscribe(c.inbox+".>", c.replied)
+		if err != nil {
 			return err
 		}
 	}

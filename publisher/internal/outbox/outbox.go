@@ -1,5 +1,17 @@
 // Package outbox keeps a publisher's ticks until the broker has confirmed
 // them: in memory at first, then on disk, and thinned out when that is full.
+//
+// A tick is in one of these states:
+//
+//   - Fresh: [Outbox.Put] has encoded it, and it is in memory alone. Nearly every tick goes from here to confirmed.
+//   - Being written: the broker has failed, or has not answered in time, so a timer is saving it. It can still be sent meanwhile.
+//   - Stored: it is in the store, and outlives the process. If the disk refused it, the store holds it in memory and tries again.
+//   - Thinned: the store was full, so its events and last readings were merged into the tick after it.
+//   - Confirmed: the broker has all of it, and it is forgotten.
+//   - Lost: there was no room even for a thinned tick, or its file was damaged. Consumers see a jump in seq.
+//
+// One goroutine sends, always the oldest tick, and repeats it until it is confirmed. Every
+// stored tick is older than every fresh one, so that is the store's first, if it has any.
 package outbox
 
 import (
@@ -146,11 +158,13 @@ func (o *Outbox) Put(messages iter.Seq[*schema.Message]) {
 	signal(o.wake)
 }
 
+// blank returns an empty tick with the next id. It reuses the buffer of a confirmed one if it can.
 func (o *Outbox) blank() *tick {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	t := o.spare
-	if o.spare = nil; t == nil {
+	o.spare = nil
+	if t == nil {
 		t = new(tick)
 	}
 	o.lastID++
@@ -169,7 +183,7 @@ func (o *Outbox) Stats() Stats {
 
 // Close gives the broker a moment, and leaves what it has not confirmed on disk.
 func (o *Outbox) Close() {
-	o.spillSoon() // in case the process is killed while it waits
+	o.spillSoon() // The process may be killed while it waits.
 	o.awaitBroker()
 	o.stop()
 	o.spillMu.Lock()
@@ -225,7 +239,8 @@ func (o *Outbox) dropFresh(reuse bool) {
 	if reuse && o.fresh[0] != o.writing {
 		o.spare = o.fresh[0]
 	}
-	if o.fresh = slices.Delete(o.fresh, 0, 1); len(o.fresh) == 0 {
+	o.fresh = slices.Delete(o.fresh, 0, 1)
+	if len(o.fresh) == 0 {
 		o.spillAt = time.Time{}
 		o.spill.Stop()
 	}

@@ -23,7 +23,7 @@ func (o *Outbox) spillUnlessBusy() {
 	}
 }
 
-// spillFresh needs spillMu.
+// spillFresh moves the fresh ticks to the store. The caller must hold spillMu.
 func (o *Outbox) spillFresh() {
 	o.storeMu.Lock()
 	o.store.retrySaves()
@@ -47,7 +47,8 @@ func (o *Outbox) spillFresh() {
 func (o *Outbox) nextToWrite() *tick {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.writing = nil; len(o.fresh) > 0 {
+	o.writing = nil
+	if len(o.fresh) > 0 {
 		o.writing = o.fresh[0]
 	}
 	return o.writing

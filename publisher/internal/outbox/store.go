@@ -178,7 +178,8 @@ func (s *store) forgetAt(at int) {
 }
 
 func (s *store) account(e *entry, size int64) {
-	if s.bytes += size; e.data != nil {
+	s.bytes += size
+	if e.data != nil {
 		s.memory += size
 	}
 	s.counts.memoryBytes.Store(s.memory)
@@ -215,7 +216,8 @@ func (s *store) load(e *entry) (*tick, error) {
 	data := e.data
 	if data == nil {
 		var err error
-		if data, err = os.ReadFile(s.path(e)); err != nil {
+		data, err = os.ReadFile(s.path(e))
+		if err != nil {
 			return nil, err
 		}
 	}

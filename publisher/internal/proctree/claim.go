@@ -148,7 +148,8 @@ func (c *Collector) treeAbove(now stat) *tree {
 			return parent.tree
 		}
 		var err error
-		if now, err = c.proc.stat(now.parent); err != nil {
+		now, err = c.proc.stat(now.parent)
+		if err != nil {
 			break
 		}
 	}
@@ -202,7 +203,8 @@ func readSmall(dir int, name string) (text []byte, info unix.Stat_t, err error) 
 	if info.Mode&unix.S_IFMT != unix.S_IFREG {
 		return nil, info, errors.New("it is not a regular file")
 	}
-	if text, err = io.ReadAll(io.LimitReader(file, announce.MaxBytes+1)); len(text) > announce.MaxBytes {
+	text, err = io.ReadAll(io.LimitReader(file, announce.MaxBytes+1))
+	if len(text) > announce.MaxBytes {
 		return nil, info, fmt.Errorf("it is larger than %d bytes", announce.MaxBytes)
 	}
 	return text, info, err

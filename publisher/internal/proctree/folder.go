@@ -59,7 +59,8 @@ func (c *Collector) openFolder(path string) error {
 	}
 	f := &c.folder
 	f.path, f.isDefault, f.seen = filepath.Join(c.rootfs, path), path == announce.DefaultDir, map[string]seenFile{}
-	if f.inotify, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC); err == nil {
+	f.inotify, err = unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
+	if err == nil {
 		f.notifications = os.NewFile(uintptr(f.inotify), "inotify")
 	}
 	c.faults.Report("notifications of announcements", f.path, err)

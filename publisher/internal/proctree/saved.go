@@ -132,7 +132,9 @@ func (c *Collector) restore(stateDir string) {
 			peak: s.Peak, hasIO: s.HasIO, lostTrack: s.LostTrack, ended: s.EndedUS != 0, endedUS: s.EndedUS,
 		}
 		t.sample.Workload = s.Workload.toWorkload()
-		if c.trees, c.roots[t.root] = append(c.trees, t), t; !t.ended {
+		c.trees = append(c.trees, t)
+		c.roots[t.root] = t
+		if !t.ended {
 			c.leaders[s.Pid] = t
 		}
 		for _, m := range s.Members {

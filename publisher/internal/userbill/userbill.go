@@ -9,15 +9,6 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// resources are what can be allocated, each with its limit and the node's amount of it.
-var resources = [...]struct{ allocation, limit, ofNode schema.Field }{
-	{schema.CPUAllocCores, schema.CPULimitCores, schema.CPUCount},
-	{schema.MemAllocBytes, schema.MemLimitBytes, schema.MemTotalBytes},
-}
-
-// amounts has cores and bytes, in the order of resources.
-type amounts [len(resources)]float64
-
 // Enclose makes whoever pays for the outer pay for the inner too, and no
 // differently than if the inner had not been named.
 func Enclose(inner, outer *schema.Message) {
@@ -27,12 +18,13 @@ func Enclose(inner, outer *schema.Message) {
 		inner.Labels = outer.Labels
 	}
 	isOwnSlice := outer.Runtime == schema.UserRuntime && outer.Tenant == inner.NamedBy
-	for _, r := range resources {
-		if outer.Values.Has(r.allocation) {
+	for resource := range schema.Resources {
+		allocation := resource.Definition().Allocation
+		if outer.Values.Has(allocation) {
 			// Zero, unlike no allocation, says that the inner's use is paid for already.
-			inner.Values.Set(r.allocation, 0)
+			inner.Values.Set(allocation, 0)
 		} else if !isOwnSlice {
-			inner.Values.Clear(r.allocation)
+			inner.Values.Clear(allocation)
 		}
 	}
 }
@@ -58,7 +50,8 @@ func (m *Meter) Cores(sample *schema.Message, previousUS, untilUS int64) float64
 	usedUS := sample.Values.OrZero(schema.CPUUsageUS)
 	rise := usedUS - m.usedUS
 	isKnown := m.started || IsNewborn(&sample.Workload, previousUS)
-	m.usedUS, m.started = usedUS, true
+	m.usedUS = usedUS
+	m.started = true
 	if !isKnown {
 		return 0
 	}
@@ -67,7 +60,7 @@ func (m *Meter) Cores(sample *schema.Message, previousUS, untilUS int64) float64
 
 // Grants adds up the allocations that users give themselves in one tick. The zero value is ready.
 type Grants struct {
-	byUser map[string]amounts
+	byUser map[string]schema.PerResource
 }
 
 // Reset begins a tick.
@@ -76,27 +69,31 @@ func (g *Grants) Reset() { clear(g.byUser) }
 // Bound corrects the allocations that [Enclose] left to the user. Each is at least
 // what was used, and together they fit in the node and in the outer, which may be nil.
 func (g *Grants) Bound(inner, outer *schema.Message, node *schema.Values, usedCores float64) {
-	used := amounts{usedCores, inner.Values.OrZero(schema.MemWorkingSetBytes)}
 	granted := g.byUser[inner.NamedBy]
-	for i, r := range resources {
-		asked, hasAsked := inner.Values.Get(r.allocation)
-		if !hasAsked || outer != nil && outer.Values.Has(r.allocation) {
+	for resource := range schema.Resources {
+		r := resource.Definition()
+		asked, hasAsked := inner.Values.Get(r.Allocation)
+		if !hasAsked || outer != nil && outer.Values.Has(r.Allocation) {
 			continue
 		}
-		most := orInfinity(node, r.ofNode)
+		most := orInfinity(node, r.Capacity)
 		if outer != nil {
-			most = min(most, orInfinity(&outer.Values, r.limit))
+			most = min(most, orInfinity(&outer.Values, r.Limit))
 		}
-		if used[i] > most { // a moment's use, or shared pages counted twice
-			inner.Values.Clear(r.allocation)
+		used := inner.Values.OrZero(r.Use)
+		if resource == schema.CPU {
+			used = usedCores // The sample has no rates yet.
+		}
+		if used > most { // That is a moment's use, or shared pages counted twice.
+			inner.Values.Clear(r.Allocation)
 			continue
 		}
-		allocation := max(used[i], min(asked, most-granted[i]))
-		inner.Values.Set(r.allocation, allocation)
-		granted[i] += allocation
+		allocation := max(used, min(asked, most-granted[resource]))
+		inner.Values.Set(r.Allocation, allocation)
+		granted[resource] += allocation
 	}
 	if g.byUser == nil {
-		g.byUser = map[string]amounts{}
+		g.byUser = map[string]schema.PerResource{}
 	}
 	g.byUser[inner.NamedBy] = granted
 }
