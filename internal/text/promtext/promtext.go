@@ -65,37 +65,43 @@ type Writer struct {
 	err  error // the first that out returned
 	text []byte
 
-	family    Family
-	described string // the name in the last HELP line
+	family Family
+	// opening is how the family's lines start, up to a series' own labels. It is empty until the first sample.
+	opening []byte
+	// described is the name in the last HELP line.
+	described string
 }
 
 // Reset starts a new page, which goes to out.
-func (w *Writer) Reset(out io.Writer) { *w = Writer{out: out, text: w.text[:0]} }
+func (w *Writer) Reset(out io.Writer) {
+	*w = Writer{out: out, text: w.text[:0], opening: w.opening[:0]}
+}
 
 // Begin names the family of the samples that follow. A family without samples is left out.
 // Families of one name must be adjacent, and share the description of the first.
-func (w *Writer) Begin(family Family) { w.family = family }
+func (w *Writer) Begin(family Family) {
+	w.family = family
+	w.opening = w.opening[:0]
+}
 
 // Sample writes one series of the current family.
 func (w *Writer) Sample(labels Labels, value float64) {
-	if w.err != nil {
-		return
+	if len(w.opening) == 0 {
+		w.startFamily()
 	}
-	family := &w.family
-	if w.described != family.Name {
-		w.describe()
-	}
-	text := append(w.text, family.Name...) //nolint:gocritic // It is stored back below.
-	if len(family.Constant)+len(labels) > 0 {
-		text = append(text, '{')
-		text = append(text, family.Constant...)
-		if len(family.Constant) > 0 && len(labels) > 0 {
-			text = append(text, ',')
-		}
+	text := w.text
+	switch {
+	case len(labels) > 0:
+		text = append(text, w.opening...)
 		text = append(text, labels...)
-		text = append(text, '}')
+		text = append(text, "} "...)
+	case len(w.family.Constant) > 0:
+		text = append(text, w.opening[:len(w.opening)-len(",")]...)
+		text = append(text, "} "...)
+	default:
+		text = append(text, w.family.Name...)
+		text = append(text, ' ')
 	}
-	text = append(text, ' ')
 	text = appendNumber(text, value)
 	text = append(text, '\n')
 	w.text = text
@@ -113,12 +119,21 @@ func (w *Writer) Flush() error {
 	return w.err
 }
 
-func (w *Writer) describe() {
+// startFamily does what is needed only once for all of a family's samples.
+func (w *Writer) startFamily() {
 	f := &w.family
-	for _, part := range [...]string{"# HELP ", f.Name, " ", helpEscaper.Replace(f.Help), "\n# TYPE ", f.Name, " ", string(f.Kind), "\n"} {
-		w.text = append(w.text, part...)
+	if w.described != f.Name {
+		for _, part := range [...]string{"# HELP ", f.Name, " ", helpEscaper.Replace(f.Help), "\n# TYPE ", f.Name, " ", string(f.Kind), "\n"} {
+			w.text = append(w.text, part...)
+		}
+		w.described = f.Name
 	}
-	w.described = f.Name
+	w.opening = append(w.opening, f.Name...)
+	w.opening = append(w.opening, '{')
+	if len(f.Constant) > 0 {
+		w.opening = append(w.opening, f.Constant...)
+		w.opening = append(w.opening, ',')
+	}
 }
 
 // appendNumber writes a whole number without an exponent, which is also faster.
