@@ -4,7 +4,6 @@ import (
 	"context"
 	"path/filepath"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -22,10 +21,8 @@ type Program struct {
 	FromStart bool
 
 	// Dir keeps the checkpoint in place of the instance's folder, so that it stays with
-	// the output whichever program writes that. The caller has locked it.
+	// the output whichever program writes that. The caller has locked it. A Dir that has none adopts the instance's.
 	Dir string
-	// Adopts says whether a Dir that has no checkpoint may go on from the instance's, which was saved at the given time.
-	Adopts func(saved time.Time) bool
 	// BuildFollower makes further machines for a program with a Dir. They are fed from the same
 	// subscription, and keep their state in the instance's folder.
 	BuildFollower func(*Env) ([]Machine, error)
@@ -115,10 +112,10 @@ func (p Program) checkpoint(instance *output.Set) (*output.Set, error) {
 		return instance, nil
 	}
 	own, err := output.Load(p.Dir)
-	if err != nil || len(own.State()) > 0 || p.Adopts == nil {
+	if err != nil || len(own.State()) > 0 {
 		return own, err
 	}
-	if saved, isWhole := runner.SavedAt(instance); isWhole && p.Adopts(saved) {
+	if runner.CanResumeFrom(instance) {
 		own.Adopt(instance)
 	}
 	return own, nil

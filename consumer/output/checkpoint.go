@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"maps"
 	"os"
 	"path/filepath"
 
@@ -68,9 +67,9 @@ func (s *Set) Damaged(err error) error {
 	return fmt.Errorf("cannot restore %s (remove it to go on without it): %w", s.loadedFrom, err)
 }
 
-// Adopt gives a set that has no checkpoint a copy of another's, which reaches the disk before any line does.
+// Adopt gives a set that has no checkpoint another's state, which reaches the disk before any line does. No line is made again for it.
 func (s *Set) Adopt(other *Set) {
-	s.saved = checkpoint{State: other.saved.State, Marks: maps.Clone(other.saved.Marks)}
+	s.saved = checkpoint{State: other.saved.State}
 	s.loadedFrom = other.path
 	s.dirty = true
 }

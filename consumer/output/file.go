@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -215,10 +216,29 @@ func (f *File) flush() (err error) {
 	if len(f.pending) == 0 {
 		return nil
 	}
+	if err := f.remakeIfGone(); err != nil {
+		return err
+	}
 	if err := f.set.settle(); err != nil {
 		return err
 	}
 	return f.append()
+}
+
+// remakeIfGone makes a file again that someone has removed or moved away, where lines would reach nobody.
+// Only a file beside the checkpoint is checked, since any other may have been renamed for rotation.
+func (f *File) remakeIfGone() error {
+	if filepath.Dir(f.path) != filepath.Dir(f.set.path) {
+		return nil
+	}
+	if _, err := os.Stat(f.path); !errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	slog.Warn("a file was removed while it was written; making it again", "file", f.path)
+	if err := f.attach(); err != nil {
+		return err
+	}
+	return f.note()
 }
 
 func (f *File) append() (err error) {

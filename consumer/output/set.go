@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // Set is one consumer's checkpoint and files. It serves one goroutine at a
@@ -31,8 +32,15 @@ type Set struct {
 // State returns the checkpoint's state, which is empty at a first start.
 func (s *Set) State() []byte { return s.saved.State }
 
-// WasCutShort reports whether files may have lines from after the checkpoint, which will be made again.
-func (s *Set) WasCutShort() bool { return len(s.saved.Marks) > 0 }
+// AccountsFor reports whether the state has, or will make again, all that was written to its files up to a time.
+// After a clean stop, a later change is another program's. An adopted state may be of any age.
+func (s *Set) AccountsFor(written time.Time) bool {
+	if len(s.saved.State) == 0 || s.IsAdopted() {
+		return false
+	}
+	info, err := os.Stat(s.path)
+	return len(s.saved.Marks) > 0 || err == nil && !written.After(info.ModTime())
+}
 
 // Begin gives a first start its state, which reaches the disk before any line does.
 func (s *Set) Begin(state []byte) { s.saved.State, s.dirty = state, true }

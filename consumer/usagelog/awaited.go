@@ -21,10 +21,11 @@ const awaitedName = "awaited.json"
 
 // Awaited is a node of which the log expects more than its records have.
 type Awaited struct {
+	// Node is empty for any that may yet appear.
 	Node string `json:"node"`
 	// LoggedUS is how far its records go.
 	LoggedUS int64 `json:"logged_us"`
-	// IsOverdue says that it is silent or sending a backlog. Otherwise only its open window is missing.
+	// IsOverdue says that it is silent or sending a backlog or, for any node, that the log has stopped. Otherwise only its open window is missing.
 	IsOverdue bool `json:"overdue"`
 }
 
@@ -33,19 +34,27 @@ type awaitedFile struct {
 	Nodes   []Awaited `json:"nodes"`
 }
 
-func (l *Machine) awaited(clock consumer.Clock) []Awaited {
+// writtenUS returns how far a node's usage has been written.
+func (n *node) writtenUS() int64 {
+	if n.Own.Window.isEmpty() {
+		return n.LastUS
+	}
+	return n.Own.Window.FirstUS
+}
+
+func (l *Machine) awaited(clock consumer.Clock, isStopping bool) []Awaited {
 	nodes := []Awaited{}
 	for _, n := range l.state.Nodes {
-		isOpen := !n.Own.Window.isEmpty()
-		if n.LastUS == 0 || n.Stopped && !isOpen {
+		if n.LastUS == 0 || n.Stopped && n.Own.Window.isEmpty() {
 			continue
 		}
-		a := Awaited{Node: n.Name, LoggedUS: max(n.LastUS, n.Logged.UsageUS)}
-		if isOpen {
-			a.LoggedUS = n.Own.Window.FirstUS
-		}
+		a := Awaited{Node: n.Name, LoggedUS: max(n.writtenUS(), n.Logged.UsageUS)}
 		a.IsOverdue = !n.Stopped && (n.Late || clock.Silent(n.Heard, n.Interval))
 		nodes = append(nodes, a)
+	}
+	// With no node to show how far the log has come, a report could not tell a quiet fleet from a log that stands still.
+	if !clock.Now.IsZero() && !slices.ContainsFunc(nodes, func(a Awaited) bool { return !a.IsOverdue }) {
+		nodes = append(nodes, Awaited{LoggedUS: clock.Now.UnixMicro(), IsOverdue: isStopping})
 	}
 	for _, d := range l.state.Departed {
 		if d.IsAwaited {

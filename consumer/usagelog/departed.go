@@ -24,31 +24,41 @@ type departed struct {
 // nodeOf returns a tick's node, under the name that it has now.
 func (l *Machine) nodeOf(t *history.Tick) *node {
 	name := t.Heartbeat.Node
-	former := l.state.Nodes[t.Formerly]
+	former, n := l.state.Nodes[t.Formerly], l.state.Nodes[name]
+	if n == nil {
+		n = l.welcome(name)
+	}
 	if former != nil {
-		l.flush(former, days)
-		delete(l.state.Nodes, former.Name)
+		l.rename(former, n)
 	}
-	n := l.state.Nodes[name]
-	if n != nil {
-		if former != nil {
-			// The log knows the new name from its records, and is reading the rename again.
-			n.LastUS, n.Stopped = former.LastUS, former.Stopped
-		}
-		return n
-	}
-	n = new(node)
+	return n
+}
+
+// welcome adds a node, with what is remembered of it.
+func (l *Machine) welcome(name string) *node {
+	n := &node{Name: name}
 	if at := slices.IndexFunc(l.state.Departed, func(d departed) bool { return d.Name == name }); at >= 0 {
 		d := l.state.Departed[at]
 		n.LastUS, n.Stopped = d.LastUS, d.Stopped
 		l.state.Departed = slices.Delete(l.state.Departed, at, at+1)
 	}
-	if former != nil {
-		n = former
-	}
-	n.Name = name
 	l.state.Nodes[name] = n
 	return n
+}
+
+// rename has a node go on from the last tick under its former name.
+func (l *Machine) rename(former, n *node) {
+	l.flush(former, days)
+	n.LastUS, n.Stopped = former.LastUS, former.Stopped
+	if len(n.Series) == 0 {
+		// The workloads' lives go on.
+		n.Series, n.byKey = former.Series, nil
+	}
+	former.Series, former.byKey, former.Stopped = nil, nil, true
+	// If records of the former name lie ahead, the stream is being read again, and the node will get that name back.
+	if former.Logged.UsageUS <= former.LastUS {
+		delete(l.state.Nodes, former.Name)
+	}
 }
 
 // Forget implements [consumer.Forgetter].

@@ -30,19 +30,6 @@ func (b *busy) at(second int, more ...schema.Message) []consumer.Delivery {
 
 func (b *busy) restart() { b.Run, b.Seq = b.Run+"+", 0 }
 
-// withHeartbeat changes a tick's heartbeat.
-func withHeartbeat(tick []consumer.Delivery, change func(*schema.Message)) []consumer.Delivery {
-	last := &tick[len(tick)-1]
-	heartbeat := must(schema.Unmarshal(last.Payload))
-	change(heartbeat)
-	last.Payload = schema.Marshal(heartbeat)
-	return tick
-}
-
-func stopping(tick []consumer.Delivery) []consumer.Delivery {
-	return withHeartbeat(tick, func(m *schema.Message) { m.Stopping = true })
-}
-
 func (l *log) holes() (holes []string) {
 	for _, r := range l.records(usagelog.Hole, "") {
 		text := fmt.Sprintf("%s %s %v-%v", r.Node, r.Cause, time.UnixMicro(r.StartUS).Sub(Epoch).Round(time.Second), time.UnixMicro(r.EndUS).Sub(Epoch).Round(time.Second))
@@ -84,7 +71,7 @@ func TestEachKindOfHoleIsRecorded(t *testing.T) {
 		"ticks are thinned out": {func(l *log, n *busy) {
 			n.at(2)
 			n.unseen = 0.5
-			l.deliver(withHeartbeat(n.at(30), func(m *schema.Message) { m.ThinnedMessages = 2 }))
+			l.deliver(WithHeartbeat(n.at(30), func(m *schema.Message) { m.ThinnedMessages = 2 }))
 		}, nil},
 		"a restart in which something ran": {func(l *log, n *busy) {
 			n.restart()
@@ -110,7 +97,7 @@ func TestEachKindOfHoleIsRecorded(t *testing.T) {
 		}, []string{"n vanished 2s-3s 0.5 of 1.5"}},
 		"a cgroup comes and goes unread": {func(l *log, n *busy) {
 			n.unseen = 0.5
-			l.deliver(withHeartbeat(n.at(2), func(m *schema.Message) { m.MissedWorkload = true }))
+			l.deliver(WithHeartbeat(n.at(2), func(m *schema.Message) { m.MissedWorkload = true }))
 		}, []string{"n vanished 1s-2s 0.5 of 1.5"}},
 		"a user's own cgroup goes unread": {func(l *log, n *busy) {
 			own := job
@@ -130,7 +117,7 @@ func TestEachKindOfHoleIsRecorded(t *testing.T) {
 			l.deliver(n.at(65))
 		}, []string{"n reboot 1s-1m0s", "n away 1m0s-1m5s 3 of 8"}},
 		"a shutdown": {func(l *log, n *busy) {
-			l.deliver(stopping(n.at(2)))
+			l.deliver(AtStop(n.at(2)))
 			n.restart()
 			n.BootID, n.Booted, n.unseen = "boot-2", Epoch.Add(time.Minute), 3
 			l.deliver(n.at(65))
@@ -190,7 +177,7 @@ func TestNodesAreAwaitedUntilTheyStopCleanly(t *testing.T) {
 		if second < 12 {
 			l.deliver(killed.at(second), stopped.at(second))
 		} else if second == 12 {
-			l.deliver(stopping(stopped.at(second)))
+			l.deliver(AtStop(stopped.at(second)))
 		}
 	}
 	if got, want := l.awaited(), []string{"killed 11s true", "live 30s false"}; !slices.Equal(got, want) {
@@ -205,7 +192,7 @@ func TestARenamedNodeLosesNothingAndIsNotAwaited(t *testing.T) {
 	n.restart()
 	n.Name = "new"
 	for second := 3; second <= 5; second++ {
-		l.deliver(withHeartbeat(n.at(second), func(m *schema.Message) { m.FormerNode = "old" }), last)
+		l.deliver(RenamedFrom("old", n.at(second)), last)
 	}
 	l.finish()
 	if used := sum(cpuOf(l.records(usagelog.Day, "web"))); used != 4 || len(l.holes()) > 0 || !slices.Equal(l.awaited(), []string{"new 5s false"}) {
@@ -221,7 +208,7 @@ func TestATickThatComesUnderBothNamesCountsOnce(t *testing.T) {
 	l.deliver(n.at(1, start))
 	renamed.Name = "new"
 	formerly := func(m *schema.Message) { m.FormerNode = "old" }
-	l.deliver(withHeartbeat(renamed.at(1, start), formerly), withHeartbeat(renamed.at(2), formerly))
+	l.deliver(WithHeartbeat(renamed.at(1, start), formerly), WithHeartbeat(renamed.at(2), formerly))
 	if used := sum(cpuOf(l.finish().records(usagelog.Day, "web"))); used != 2 || len(l.records(usagelog.Event, "job")) != 1 {
 		t.Errorf("web used %v s, with the events\n%s", used, l.text(usagelog.Event))
 	}
@@ -247,7 +234,7 @@ func TestANodeCannotTakeAnothersPlace(t *testing.T) {
 	l.deliver(victim.at(0))
 	for second, bootID := range []string{"", "guess"} {
 		thief.Name, thief.BootID, thief.Booted = "thief"+bootID, bootID, Epoch.Add(seconds(second))
-		l.deliver(withHeartbeat(thief.at(second+1), func(m *schema.Message) { m.FormerNode = "victim" }), victim.at(second+1))
+		l.deliver(RenamedFrom("victim", thief.at(second+1)), victim.at(second+1))
 	}
 	if used := sum(cpuOf(l.finish().records(usagelog.Day, "web"))); used != 2 || len(l.holes()) > 0 {
 		t.Errorf("web used %v s, with the holes %q", used, l.holes())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -11,9 +12,6 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 )
-
-// maxUnsaved is how far records can be ahead of the checkpoint that they were written with.
-const maxUnsaved = 2 * time.Minute
 
 // Log is a folder that one program has taken to write in. Its lock and its checkpoint
 // are kept in it, so whichever program writes next goes on from the same place.
@@ -56,11 +54,6 @@ func (l *Log) Close() {
 func (l *Log) Program(ctx context.Context, name string) consumer.Program {
 	return consumer.Program{
 		Name: name, FromStart: true, Dir: l.dir,
-		// A checkpoint is of no use if another program has written on since.
-		Adopts: func(saved time.Time) bool {
-			found, err := takeSurvey(ctx, l.dir)
-			return err == nil && found.latestUS <= saved.Add(maxUnsaved).UnixMicro()
-		},
 		Build: func(env *consumer.Env) ([]consumer.Machine, error) {
 			machine, err := l.build(ctx, env)
 			return []consumer.Machine{machine}, err
@@ -68,11 +61,23 @@ func (l *Log) Program(ctx context.Context, name string) consumer.Program {
 	}
 }
 
+// lastWritten returns when an open file of a log was last written to.
+func lastWritten(dir string) (last time.Time) {
+	for _, file := range list(dir) {
+		if file.Compressed {
+			continue
+		}
+		if info, err := os.Stat(file.Path); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}
+
 func (l *Log) build(ctx context.Context, env *consumer.Env) (machine *Machine, err error) {
 	hasState := len(env.Outputs.State()) > 0
 	var found *survey
-	// The lines after the checkpoint of a crash are made again. Any others that the state lacks must not be.
-	if HasRecords(l.dir) && (!hasState || env.Outputs.IsAdopted() && !env.Outputs.WasCutShort()) {
+	if HasRecords(l.dir) && !env.Outputs.AccountsFor(lastWritten(l.dir)) {
 		if err := cutUnfinished(l.dir); err != nil {
 			return nil, fmt.Errorf("cannot go on from the usage log's last record: %w", err)
 		}

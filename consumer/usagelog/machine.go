@@ -204,7 +204,7 @@ func (l *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 	l.giveUpWaiting(clock.Now)
 	l.writeRefused(clock.Now.Add(-l.config.Window).UnixMicro())
 	err := l.send()
-	l.sink.Await(l.awaited(clock))
+	l.sink.Await(l.awaited(clock, false))
 	return l.state.LookAt, errors.Join(err, l.sink.Tidy(clock.Now, func(start time.Time) bool {
 		return !open[start.UnixMicro()] && clock.Now.Sub(start) > day+closeAfter
 	}))
@@ -218,6 +218,6 @@ func (l *Machine) Finish(clock consumer.Clock) error {
 	}
 	l.writeRefused(math.MaxInt64)
 	err := l.send()
-	l.sink.Await(l.awaited(clock))
+	l.sink.Await(l.awaited(clock, true))
 	return err
 }

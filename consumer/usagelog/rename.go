@@ -14,7 +14,8 @@ func IsUnnamed(w *schema.Workload) bool {
 		// These two never make a workload its own tenant once they know whose it is.
 		return w.Name == w.ID || w.Runtime == "slurm" || w.Runtime == "mesos"
 	}
-	isUID := w.Tenant != "" && strings.Trim(w.Tenant, "0123456789") == ""
+	isUsers := w.NamedBy != "" || w.Runtime == schema.UserRuntime || w.Runtime == "slurm"
+	isUID := isUsers && w.Tenant != "" && strings.Trim(w.Tenant, "0123456789") == ""
 	return w.Name == w.ID || isUID
 }
 

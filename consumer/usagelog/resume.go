@@ -13,7 +13,7 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
-// A log that has records but no state reads the stream again from its start. Each node's ticks only
+// A log that has records but no state reads the stream again from its start, and one whose state may be older than its records from there. Each node's ticks only
 // move the baselines until they pass its last record, and the tick that spans that record's end is charged
 // from there. The hour and the day that were open are made again from their finer records, under the same batches.
 
@@ -43,18 +43,28 @@ func (l *Machine) resume() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.nodes)) {
 		found, n := s.nodes[name], l.state.Nodes[name]
-		if n == nil {
-			n = &node{Name: name, Heard: time.UnixMicro(max(found.UsageUS, found.MessagesUS)), LastUS: found.UsageUS, Stopped: !awaited[name]}
-			l.state.Nodes[name] = n
-		} else if n.LastUS >= found.UsageUS {
+		if n != nil && !n.isOvertaken(found, s.written) {
+			n.Logged = logged{HolesUS: found.HolesUS, MessagesUS: found.MessagesUS}
 			continue
 		}
+		saved := n
+		n = &node{Name: name, Heard: time.UnixMicro(max(found.UsageUS, found.MessagesUS)), LastUS: found.UsageUS, Stopped: !awaited[name]}
+		if saved != nil {
+			// The stream is read on from the tick that the state had reached.
+			n.LastUS, n.Interval = saved.LastUS, saved.Interval
+		}
+		l.state.Nodes[name] = n
 		n.Logged = found.logged
 		// A batch is named from this count. Starting it this high keeps new names apart from those that are written.
 		n.Opened = found.UsageUS
 		n.reopen(found.last, s.written)
 	}
 	l.err = errors.Join(l.err, l.refill(s, hours), l.refill(s, windows))
+}
+
+// isOvertaken reports whether the records have some of what a node's state holds as still to be written.
+func (n *node) isOvertaken(found *surveyed, written map[Batch]bool) bool {
+	return found.UsageUS > n.writtenUS() || written[n.Open[hours].Batch] || written[n.Open[days].Batch]
 }
 
 // reopen makes the hour and the day of a node's last record the open ones, unless they are rolled up.

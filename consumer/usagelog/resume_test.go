@@ -14,7 +14,9 @@ import (
 
 	"github.com/usagebus/usagebus/consumer"
 	. "github.com/usagebus/usagebus/consumer/consumertest"
+	"github.com/usagebus/usagebus/consumer/output"
 	"github.com/usagebus/usagebus/consumer/usagelog"
+	"github.com/usagebus/usagebus/schema"
 )
 
 func (l *log) checkpointPath() string { return filepath.Join(l.dir, "state.msgpack") }
@@ -131,6 +133,108 @@ func TestAFolderThatMovesAfterACrashRepeatsNoLine(t *testing.T) {
 			l.checkpoint()
 			l.deliver(ticks[checkpointAt:]...)
 			l.finish().expectSame(calm.finish(), mixedIDs...)
+		}
+	}
+}
+
+// The other program kept its checkpoint elsewhere, as the first release did.
+func TestACheckpointThatAnotherWriterHasOvertakenCountsNothingTwice(t *testing.T) {
+	for _, crashed := range []bool{false, true} {
+		for _, reached := range []int{41, 44, 70, 120} {
+			ticks, _ := mix(1, func(int) bool { return true })
+			calm, l := newLog(t, 10*time.Second), newLog(t, 10*time.Second)
+			calm.deliver(ticks...)
+			l.deliver(ticks[:41]...)
+			if !crashed {
+				l.finish()
+			}
+			check(l.outputs.Commit(must(l.feed.Save()), !crashed))
+			instance := t.TempDir()
+			check(os.Rename(l.checkpointPath(), filepath.Join(instance, "state.msgpack")))
+			l.start()
+			l.deliver(ticks[:reached]...)
+			l.finish()
+			check(os.RemoveAll(l.checkpointPath()))
+			l.adopted = must(output.Load(instance))
+			l.start()
+			l.deliver(ticks[41:]...)
+			l.finish().expectSame(calm.finish(), mixedIDs...)
+		}
+	}
+}
+
+func TestRecordsThatFollowACleanStopAreNotMadeAgain(t *testing.T) {
+	ticks, _ := mix(1, func(int) bool { return true })
+	calm, l := newLog(t, 10*time.Second), newLog(t, 10*time.Second)
+	calm.deliver(ticks...)
+	l.deliver(ticks[:41]...)
+	check(l.finish().outputs.Commit(must(l.feed.Save()), true))
+	stopped := must(os.ReadFile(l.checkpointPath()))
+	l.start()
+	l.deliver(ticks[41:70]...)
+	l.finish()
+	check(os.WriteFile(l.checkpointPath(), stopped, 0o600))
+	check(os.Chtimes(l.checkpointPath(), time.Time{}, time.Now().Add(-time.Minute)))
+	l.start()
+	l.deliver(ticks[41:]...)
+	l.finish().expectSame(calm.finish(), mixedIDs...)
+}
+
+func TestRenamesThatAreReadAgainCountNothingTwice(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), newBusy("")
+	var ticks [][]consumer.Delivery
+	for run, name := range []string{"a", "b", "a"} {
+		former := n.Name
+		n.Name = name
+		n.restart()
+		for second := 25 * run; second < 25*run+24; second++ {
+			ticks = append(ticks, RenamedFrom(former, n.at(second)))
+		}
+	}
+	for _, reached := range []int{26, 30, 52, 65, len(ticks)} {
+		l.deliver(ticks[:reached]...)
+		l.checkpoint()
+		check(os.Remove(l.checkpointPath()))
+		l.start()
+	}
+	l.deliver(ticks...)
+	for _, kind := range []usagelog.Kind{usagelog.Window, usagelog.Hour, usagelog.Day} {
+		if used := sum(cpuOf(l.finish().records(kind, "web"))); used != 73 {
+			t.Errorf("the %s records have %v s of 73", kind, used)
+		}
+	}
+}
+
+func TestAFolderThatIsRemovedWhileItIsWrittenIsMadeAgain(t *testing.T) {
+	l, n := newLog(t, 10*time.Second), newBusy("n")
+	for second := range 41 {
+		if second == 15 {
+			check(os.RemoveAll(l.dir))
+		}
+		l.deliver(n.at(second))
+	}
+	if got := cpuOf(l.records(usagelog.Window, "web")); !slices.Equal(got, []float64{10, 10, 10}) {
+		t.Errorf("the windows since then have %v", got)
+	}
+}
+
+func TestOnlyAUsersNumberIsNoName(t *testing.T) {
+	for want, workloads := range map[bool][]schema.Workload{
+		true: {
+			{ID: "3f2a9c1b7d4e", Name: "3f2a9c1b7d4e", Tenant: "3f2a9c1b7d4e", Runtime: "docker"},
+			{ID: "job_7-1", Name: "job_7", Tenant: "job_7", Runtime: "slurm"},
+			{ID: "job_7-1", Name: "job_7", Tenant: "1001", Runtime: "slurm"},
+		},
+		false: {
+			{ID: "3f2a9c1b7d4e", Name: "web", Tenant: "42", Runtime: "docker"},
+			{ID: "3f2a9c1b7d4e", Name: "42", Tenant: "42", Runtime: "docker"},
+			{ID: "job_7-1", Name: "job_7", Tenant: "alice", Runtime: "slurm"},
+		},
+	} {
+		for _, w := range workloads {
+			if usagelog.IsUnnamed(&w) != want {
+				t.Errorf("%+v is unnamed: want %v", w, want)
+			}
 		}
 	}
 }

@@ -65,6 +65,7 @@ type log struct {
 	keep    time.Duration
 	dir     string
 	outputs *output.Set
+	adopted *output.Set // the checkpoint to start from, if the folder has none
 	log     *usagelog.Log
 	machine *usagelog.Machine
 	feed    *consumer.Feed
@@ -89,6 +90,9 @@ func (l *log) start() {
 	l.crash()
 	l.log = must(usagelog.Open(l.dir, l.config, usagelog.Retention{Keep: usagelog.Age(l.keep)}))
 	l.outputs = must(output.Load(l.dir))
+	if l.adopted != nil {
+		l.outputs.Adopt(l.adopted)
+	}
 	l.machine = must(l.log.Program(l.t.Context(), "test").Build(&consumer.Env{Outputs: l.outputs}))[0].(*usagelog.Machine)
 	l.feed = consumer.NewFeed(l.machine)
 	if len(l.outputs.State()) > 0 {

@@ -132,8 +132,8 @@ func restoreCheckpoint(outputs *output.Set, state State) (position, error) {
 	return position(saved.Position), nil
 }
 
-// SavedAt returns how far a checkpoint had read, and false if there is none that a runner could go on from.
-func SavedAt(outputs *output.Set) (time.Time, bool) {
+// CanResumeFrom reports whether there is a checkpoint with a history, which a follower's lacks.
+func CanResumeFrom(outputs *output.Set) bool {
 	saved, err := format.Unmarshal(outputs.State())
-	return saved.Position.Time, err == nil && !saved.Follows
+	return err == nil && !saved.Follows
 }

@@ -22,7 +22,7 @@ func TestAJobThatThePublisherNeverSawIsAHole(t *testing.T) {
 	lab.Poll(t, "the first tick", func() bool { return lab.Metric(health, "outbox_ticks_confirmed_total") > 0 })
 	lab.Eventually(t, "the log to have it", func() bool {
 		awaited, _ := usagelog.ReadAwaited(filepath.Join(s.dataDir, usagelog.DefaultDir))
-		return len(awaited) > 0
+		return len(awaited) > 0 && awaited[0].Node != ""
 	})
 
 	publisher.Signal(syscall.SIGSTOP)

@@ -11,6 +11,9 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
+// listedEvery is the longest that a running log leaves its list of awaited nodes as it is, while none is live.
+const listedEvery = 10 * time.Second
+
 // gap is one time in which a node may lack usage.
 type gap struct {
 	node         string
@@ -65,8 +68,11 @@ func (b *Basis) awaitedGap(a usagelog.Awaited, now time.Time) gap {
 	case !a.IsOverdue && until.Sub(from) <= longestWindow:
 		until = from // an open period ends with the last record, and leaves the open windows out
 	}
+	if a.Node == "" && !a.IsOverdue && until.Sub(from) <= listedEvery {
+		until = from
+	}
 	g := gap{node: a.Node, cause: unwritten, fromUS: from.UnixMicro(), toUS: until.UnixMicro()}
-	if a.IsOverdue {
+	if a.IsOverdue && a.Node != "" {
 		g.cause = overdue
 	}
 	return g

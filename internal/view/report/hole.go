@@ -58,7 +58,7 @@ func (h *Hole) merge(other *Hole) {
 	if other.To.After(h.To) {
 		h.To = other.To
 	}
-	h.Length += other.Length
+	h.Length = min(h.Length+other.Length, h.To.Sub(h.From)) // gaps may overlap
 	h.Gaps += other.Gaps
 	h.Unmeasured += other.Unmeasured
 	h.CPUSeconds += other.CPUSeconds

@@ -105,6 +105,16 @@ func TestAPeriodThatOutlastsTheLogIsNotWhole(t *testing.T) {
 		"Hole: n, 2026-01-30 12:00:00 UTC to 2026-02-01 00:00:00 UTC (1d12h): the log has not written that far. What was used in it is not known.")
 }
 
+func TestALogThatStoppedWithItsNodesDoesNotVouchForWhatCameLater(t *testing.T) {
+	l, n := newLog(t, "2026-01-30T00:00:00Z", time.Hour), NewNode("n", 4, 4096)
+	l.deliver(n.Tick(0), AtStop(n.Tick(time.Second)))
+	check(l.machine.Finish(consumer.Clock{Now: Epoch.Add(time.Second)}))
+	expectHoles(t, l.run(report.Query{}))
+	expectHoles(t, l.run(report.Query{Period: when.Period{Until: Epoch.Add(time.Second)}}))
+	expectHoles(t, l.run(report.Query{Period: when.Period{Until: Epoch.Add(time.Hour)}}),
+		"Hole: any node, 2026-01-30 00:00:01 UTC to 2026-01-30 01:00:00 UTC (59m59s): the log has not written that far. What was used in it is not known.")
+}
+
 func TestARunningLogsOpenWindowIsNoHole(t *testing.T) {
 	l := newLog(t, time.Now().Add(-12*time.Minute).Format(time.RFC3339), 5*time.Minute).steady(12*time.Minute, time.Second)
 	for _, since := range []time.Duration{time.Hour, time.Millisecond} {
