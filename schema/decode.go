@@ -181,7 +181,7 @@ func (d *Definition) setNumber(m *Message, number float64) error {
 	case d.Kind == Integer:
 		*d.integer(m) = int64(number)
 	default:
-		m.Values.Set(d.field, number)
+		m.Values.setSlot(d.field, slotOf(number))
 	}
 	return nil
 }

@@ -17,6 +17,9 @@ type Values struct {
 	slots [NumFields]uint64
 }
 
+// slotOf takes a value that the wire can carry. It turns -0 into 0.
+func slotOf(value float64) uint64 { return math.Float64bits(math.Abs(value)) + 1 }
+
 func (v *Values) slot(f Field) uint64 {
 	if f.index() >= NumFields {
 		return 0
@@ -53,7 +56,7 @@ func (v *Values) Has(f Field) bool { return v.slot(f) != 0 }
 func (v *Values) Set(f Field, value float64) {
 	switch {
 	case value >= 0 && value < integerBound:
-		v.setSlot(f, math.Float64bits(math.Abs(value))+1)
+		v.setSlot(f, slotOf(value))
 	case value >= integerBound && f.IsCounter():
 		v.Set(f, math.Mod(value, integerBound))
 	default:
