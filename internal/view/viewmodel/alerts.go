@@ -18,9 +18,10 @@ var Alerts = &Kind{
 		{Title: "ABOUT", Heading: "About", Width: 14, Text: (*Row).Subject},
 		nodeColumn(3, 5),
 		{Title: "SINCE", Heading: "Since", Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Alert.TimeUS) / 1e6 }},
-		{Title: "STATE", Heading: "State", Rank: 1, Place: 1, Text: func(r *Row) string { return string(r.Alert.State) }, Level: alertLevel},
-		{Title: "SEVERITY", Heading: "Severity", Rank: 2, Place: 1, Text: func(r *Row) string { return r.Alert.Labels["severity"] }},
-		{Title: "SUMMARY", Heading: "Summary", Rank: 4, Width: 30, Place: 3, Text: (*Row).Summary},
+		{Title: "STATE", Heading: "State", Rank: 1, Text: func(r *Row) string { return string(r.Alert.State) }, Level: alertLevel},
+		{Title: "SEVERITY", Heading: "Severity", Rank: 2, Text: func(r *Row) string { return r.Alert.Labels["severity"] }},
+		{Title: "SUMMARY", Heading: "Summary", Rank: 4, Width: 30, Place: 3, Pixels: 340, Text: (*Row).Summary},
+		{Title: "STATUS", Heading: "State", Rank: OnDemand, Place: 1, Text: (*Row).Status, Level: alertLevel},
 		tenantColumn(OnDemand, 4),
 		{Title: "FIRED", Heading: "Fired", Rank: OnDemand, Place: 6, Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Alert.FiredUS) / 1e6 }},
 		{Title: "FOR", Heading: "For", Rank: OnDemand, Place: 6, Unit: Seconds, Figure: (*Row).Lasted},
@@ -80,6 +81,14 @@ func severityOf(a *schema.Alert) Level {
 
 // alertLevel is an alert's severity while it fires. That it has resolved is good news.
 func alertLevel(r *Row) Level { return max(r.Trouble, Good) }
+
+// Status returns an alert's state and severity in one word.
+func (r *Row) Status() string {
+	if r.Alert.State != schema.Firing {
+		return string(r.Alert.State)
+	}
+	return cmp.Or(r.Alert.Labels["severity"], string(schema.Firing))
+}
 
 // Subject returns the most particular name among an alert's labels.
 func (r *Row) Subject() string {

@@ -27,6 +27,8 @@ type Column struct {
 	// and the others in the order of their places.
 	Heading, Help string
 	Place         int
+	// Pixels is its width on the page, if the usual one does not suit. The name takes the room that is left.
+	Pixels int
 
 	Text func(*Row) string
 	// Link is where a text leads, and Since is the moment from which it holds. Both are optional.
@@ -159,7 +161,7 @@ func nameColumn(title, heading string, width, place int) *Column {
 
 func tenantColumn(rank, place int) *Column {
 	return &Column{
-		Title: "TENANT", Heading: "Tenant", Rank: rank, Width: 9, Place: place,
+		Title: "TENANT", Heading: "Tenant", Rank: rank, Width: 9, Place: place, Pixels: 136,
 		Text:      func(r *Row) string { return r.About.Tenant },
 		Link:      func(r *Row) Target { return Target{Tenant: r.About.Tenant} },
 		redundant: func(_ *Snapshot, scope Target) bool { return scope.Tenant != "" },
@@ -168,7 +170,7 @@ func tenantColumn(rank, place int) *Column {
 
 func nodeColumn(rank, place int) *Column {
 	return &Column{
-		Title: "NODE", Heading: "Node", Rank: rank, Place: place,
+		Title: "NODE", Heading: "Node", Rank: rank, Place: place, Pixels: 104,
 		Text:      func(r *Row) string { return r.About.Node },
 		Link:      func(r *Row) Target { return Target{Node: r.About.Node} },
 		redundant: func(s *Snapshot, scope Target) bool { return scope.Node != "" || s.Nodes+s.SilentNodes == 1 },
@@ -177,7 +179,7 @@ func nodeColumn(rank, place int) *Column {
 
 func diskColumn(rank, place int) *Column {
 	return &Column{
-		Title: "IO/S", Heading: "Disk", alias: "io", Rank: rank, Place: place,
+		Title: "IO/S", Heading: "Disk", alias: "io", Rank: rank, Place: place, Pixels: 104,
 		Unit: ByteRate, Figure: func(r *Row) float64 { return r.Rates().IOBytes },
 	}
 }

@@ -53,25 +53,29 @@ func (s *Snapshot) containerRow(n *fleet.Node, c *fleet.Container, troubles map[
 }
 
 func containerColumns(res *resource) []*Column {
-	used := &Column{Title: res.short, Heading: res.heading + " and limit", Place: 1, Unit: res.unit, Figure: res.used, Gauge: res.use}
+	used := &Column{
+		Title: res.short, Heading: res.heading + " and limit", Place: 1, Pixels: res.gaugePixels,
+		Unit: res.unit, Figure: res.used, Gauge: res.use,
+	}
 	part := &Column{Title: res.short + "/LIM", Heading: res.title + " of limit", Rank: 1, Unit: Part, Figure: res.part, Level: res.level, Bar: true}
 	switch res.id {
 	case schema.CPU:
 		part.Bar = false // the trend has its room
-		trend := &Column{Title: "TREND", Heading: "CPU trend", Rank: 4, Place: 1, Trend: func(r *Row) Series {
+		trend := &Column{Title: "TREND", Heading: "CPU trend", Rank: 4, Place: 1, Pixels: 96, Trend: func(r *Row) Series {
 			if limit := res.limit(r); limit < 1 {
 				return res.series(r, limit)
 			}
 			return res.series(r, 1)
 		}}
 		return []*Column{used, trend, part, {
-			Title: "THROT", Heading: "Throttled", alias: "throttled", Rank: 5, Place: 1,
+			Title: "THROT", Heading: "Throttled", alias: "throttled", Rank: 5, Place: 1, Pixels: 84,
 			Help: "The part of its quota periods in which it was held back",
 			Unit: Part, Figure: throttled, Level: levelAboveZero(Warning, throttled),
 		}}
 	case schema.Memory:
 		used.Help = "The working set"
-		part.Heading, part.alias, part.Place = "Of limit", "memRatio", 1
+		part.Heading, part.alias = "Of limit", "memRatio"
+		part.Place, part.Pixels = 1, 74
 		part.Help = "How near an OOM kill is, the limits of parent cgroups included"
 	}
 	return []*Column{used, part}

@@ -18,7 +18,7 @@ var Events = &Kind{
 		nodeColumn(2, 2),
 		{Title: "TIME", Heading: "Time", Place: 1, Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Event.Time.UnixMicro()) / 1e6 }},
 		{
-			Title: "EVENT", Heading: "Event", Place: 1,
+			Title: "EVENT", Heading: "Event", Place: 1, Pixels: 90,
 			Text:  func(r *Row) string { return string(r.Sample.Event) },
 			Level: func(r *Row) Level { return eventLevels[r.Sample.Event] },
 		},

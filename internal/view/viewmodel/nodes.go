@@ -16,21 +16,21 @@ var Nodes = &Kind{
 		[]*Column{
 			nameColumn("NODE", "Node", 16, 1),
 			{
-				Title: "STATE", Heading: "State", Rank: 1, Width: 15, Place: 1,
+				Title: "STATE", Heading: "State", Rank: 1, Width: 15, Place: 1, Pixels: 200,
 				Text: nodeState, Since: (*Row).SilentSince, Level: nodeLevel,
 				redundant: func(s *Snapshot, _ Target) bool { return s.SilentNodes == 0 },
 			},
 			{
-				Title: "CTRS", Heading: "Containers", alias: "containers", Rank: 3, Place: 4,
+				Title: "CTRS", Heading: "Containers", alias: "containers", Rank: 3, Place: 4, Pixels: 96,
 				Unit: Count, Figure: func(r *Row) float64 { return orUnknown(float64(len(r.Node.Containers)), !r.Node.Silent) },
 			},
 		},
 		eachResource(nodeColumns),
 		[]*Column{
-			{Title: "LOAD", Heading: "Load", Rank: 7, Width: 6, Place: 4, Unit: Cores, Figure: figureOf(schema.Load1)},
+			{Title: "LOAD", Heading: "Load", Rank: 7, Width: 6, Place: 4, Pixels: 68, Unit: Cores, Figure: figureOf(schema.Load1)},
 			diskColumn(8, 4),
 			networkColumn(9, 4),
-			{Title: "UPTIME", Heading: "Up for", Rank: 10, Place: 4, Unit: Seconds, Figure: (*Row).Age},
+			{Title: "UPTIME", Heading: "Up for", Rank: 10, Place: 4, Pixels: 96, Unit: Seconds, Figure: (*Row).Age},
 		},
 	), schema.InNode),
 	empty:    "No node is publishing.",
@@ -86,13 +86,14 @@ func nodeColumns(res *resource) []*Column {
 	used := &Column{Title: res.short, Heading: res.heading, Rank: 2, Unit: res.unit, Figure: res.used}
 	capacity := &Column{Title: res.shortCapacity, Heading: res.heading + " in all", Rank: 6, Unit: res.unit, Figure: res.limit}
 	part := &Column{
-		Title: res.short + "%", Heading: res.heading + " in use", Place: 3,
+		Title: res.short + "%", Heading: res.heading + " in use", Place: 3, Pixels: res.gaugePixels + 30,
 		Unit: Part, Figure: res.part, Level: res.level, Bar: true, Gauge: res.use,
 	}
 	if res.id != schema.CPU {
 		return []*Column{used, capacity, part}
 	}
-	capacity.Rank, capacity.Unit, part.Place = 5, Count, 1
+	capacity.Rank, capacity.Unit = 5, Count
+	part.Place = 1
 	trend := &Column{Title: "TREND", Heading: "CPU trend", Rank: 4, Place: 2, Trend: func(r *Row) Series {
 		if r.Node.Silent {
 			return Series{}

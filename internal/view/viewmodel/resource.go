@@ -69,6 +69,7 @@ type resource struct {
 	unit           Unit
 	noun           string
 	idle           float64 // the least that a chart's axis reaches
+	gaugePixels    int     // the least width of a use, its bar and its limit on the page
 	// rank is added to its columns' ranks, so that CPU and memory are the last to go.
 	rank int
 }
@@ -78,13 +79,14 @@ var resources = allResources()
 func allResources() (all []*resource) {
 	for id := range schema.Resources {
 		d := id.Definition()
-		res := &resource{ResourceDefinition: d, id: id, unit: Cores, noun: d.Unit + "s", idle: 0.1}
+		res := &resource{ResourceDefinition: d, id: id, unit: Cores, noun: d.Unit + "s", idle: 0.1, gaugePixels: 162}
 		res.short = strings.ToUpper(d.Name)
 		res.shortCapacity = res.short + "-TOTAL"
 		res.title = strings.ToUpper(d.Noun[:1]) + d.Noun[1:]
 		res.heading = res.title
 		if d.Unit == "byte" {
 			res.unit, res.noun, res.idle = Bytes, "", 1<<20
+			res.gaugePixels = 216
 		}
 		switch id {
 		case schema.CPU:

@@ -24,12 +24,12 @@ var Tenants = &Kind{
 		eachResource(tenantColumns),
 		[]*Column{
 			{
-				Title: "SHARE", Heading: "Dominant share", Width: 7, Place: 1,
+				Title: "SHARE", Heading: "Dominant share", Width: 7, Place: 1, Pixels: 340,
 				Help: "The largest of its shares of the resources. The mark is its fair share.",
 				Unit: Share, Figure: func(r *Row) float64 { return r.Tenant.MaxShare() }, Gauge: dominantShare,
 			},
 			{
-				Title: "TREND", Heading: "Trend", Rank: 3, Place: 5,
+				Title: "TREND", Heading: "Trend", Rank: 3, Place: 5, Pixels: 170,
 				Trend: func(r *Row) Series { return r.shareSeries(fleet.DominantShare, r.Tenant.FairShare) },
 			},
 			{Title: "WEIGHT", Heading: "Weight", Rank: 7, Unit: Real, Figure: func(r *Row) float64 { return r.ifTenant(r.Tenant.Weight) }},
@@ -38,11 +38,12 @@ var Tenants = &Kind{
 				Unit: Share, Figure: (*Row).FairShare,
 			},
 			{
-				Title: "SHARE/FAIR", Heading: "× fair", alias: "ofFair", Rank: 1, Place: 3, Help: "Its dominant share over its fair share",
+				Title: "SHARE/FAIR", Heading: "× fair", alias: "ofFair", Rank: 1, Place: 3, Pixels: 84,
+				Help: "Its dominant share over its fair share",
 				Unit: Times, Figure: ofFair, Level: func(r *Row) Level { return overFair(ofFair(r)) }, Bar: true,
 			},
 			{
-				Title: "OF", Heading: "Of", Rank: OnDemand, Place: 2, Help: "The resource that is dominant",
+				Title: "OF", Heading: "Of", Rank: OnDemand, Place: 2, Pixels: 90, Help: "The resource that is dominant",
 				Text: func(r *Row) string { return resources[r.Tenant.Dominant()].Noun },
 			},
 		},

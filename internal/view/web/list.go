@@ -48,9 +48,9 @@ type column struct {
 	Heading string `json:"heading"`
 	Help    string `json:"help,omitzero"`
 	// Shape is "name", "text", "tag", "figure", "gauge" or "trend".
-	Shape string         `json:"shape"`
-	Unit  viewmodel.Unit `json:"unit,omitzero"`
-	Width int            `json:"width,omitzero"` // in characters
+	Shape  string         `json:"shape"`
+	Unit   viewmodel.Unit `json:"unit,omitzero"`
+	Pixels int            `json:"pixels,omitzero"`
 }
 
 type row struct {
@@ -81,11 +81,7 @@ func listOf(l *viewmodel.List, query url.Values) *list {
 	}
 	shown := shownColumns(l, query.Get("sort") != "")
 	for _, c := range shown {
-		unit := c.Unit
-		if c.Gauge != nil && len(rows) > 0 {
-			unit = c.Gauge(rows[0]).Unit // the figure may be a part, where the gauge has amounts
-		}
-		out.Columns = append(out.Columns, column{c.Key, c.Heading, c.Help, shapeOf(c, l.Kind), unit, c.Width})
+		out.Columns = append(out.Columns, column{c.Key, c.Heading, c.Help, shapeOf(c, l.Kind), c.Unit, c.Pixels})
 	}
 	for _, r := range rows {
 		cells := make([]cell, len(shown))

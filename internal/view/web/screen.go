@@ -53,12 +53,12 @@ type subject struct {
 }
 
 type headline struct {
-	About    viewmodel.Target `json:"about"`
-	Alert    string           `json:"alert"`
-	Severity string           `json:"severity"`
-	Level    viewmodel.Level  `json:"level"`
-	Summary  string           `json:"summary"`
-	Lasted   float64          `json:"lasted"` // seconds
+	About   viewmodel.Target `json:"about"`
+	Alert   string           `json:"alert"`
+	Status  string           `json:"status"`
+	Level   viewmodel.Level  `json:"level"`
+	Summary string           `json:"summary"`
+	Lasted  float64          `json:"lasted"` // seconds
 }
 
 // view is one of the page's views: the kind of its list, and what it adds to that. Either may be nil.
@@ -124,7 +124,7 @@ func statusOf(s *viewmodel.Snapshot, state viewmodel.State) status {
 func (s *screen) addHeadlines(snapshot *viewmodel.Snapshot, scope viewmodel.Target) {
 	firing := snapshot.Headlines(scope)
 	for _, r := range firing[:min(len(firing), maxHeadlines)] {
-		s.Headlines = append(s.Headlines, headline{r.About, r.Name, r.Alert.Labels["severity"], r.Trouble, r.Summary(), r.Lasted()})
+		s.Headlines = append(s.Headlines, headline{r.About, r.Name, r.Status(), r.Trouble, r.Summary(), r.Lasted()})
 	}
 }
 

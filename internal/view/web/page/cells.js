@@ -7,23 +7,7 @@ import { bar, dim, link, name, spark, tag } from './parts.js';
 import { hrefOf } from './route.js';
 
 /** @import {Child} from './dom.js' */
-/** @import {Cell, Column, List, Row, Unit, Use} from './types.js' */
-
-/** @type {Partial<Record<Unit, number>>} */
-const FIGURE_PIXELS = { bytes: 110, byteRate: 106, clock: 170, cpuTime: 110, seconds: 96 };
-
-/** @type {Partial<Record<Unit, number>>} */
-const GAUGE_PIXELS = { cores: 162, bytes: 216, share: 340 };
-
-/** Returns a column's width, or nothing for one that shares what is left. @param {Column} column */
-export function pixelsOf({ shape, heading, unit = 'count', width = 8 }) {
-  if (shape === 'name' || width >= 30) return undefined;
-  if (shape === 'gauge') return GAUGE_PIXELS[unit] ?? 240;
-  if (shape === 'figure') return Math.max(FIGURE_PIXELS[unit] ?? 0, 30 + 6 * heading.length, 68);
-  if (shape === 'tag') return width > 8 ? 200 : 96;
-  if (shape === 'trend') return 96;
-  return width > 8 ? 136 : 104;
-}
+/** @import {Cell, Column, List, Row, Use} from './types.js' */
 
 /** @param {Use} use @param {number} top the share that fills a bar */
 function gauge(use, top) {
@@ -49,8 +33,8 @@ export function cellsOf({ title, columns, rows }) {
     switch (shape) {
       case 'name':
         return [
-          ofTenants && h('span', { class: 'swatch' }),
           row.trouble && title !== 'Alerts' && h('span', { class: `mark tinted ${row.trouble}`, title: 'An alert fires about it' }, '▲'),
+          ofTenants && h('span', { class: 'swatch' }),
           h('a', { href: hrefOf(cell.link ?? {}), class: 'lead' }, name(text)),
         ];
       case 'text':

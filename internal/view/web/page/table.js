@@ -1,6 +1,6 @@
 // One page of a list, which the server filters and sorts as the URL says.
 
-import { cellsOf, pixelsOf } from './cells.js';
+import { cellsOf } from './cells.js';
 import { h, patch } from './dom.js';
 import { count } from './format.js';
 import { dim, fill } from './parts.js';
@@ -8,8 +8,11 @@ import { amend, href, param, route } from './route.js';
 
 /** @import {Column, List, Paging} from './types.js' */
 
-/** The least width, in pixels, of a column that shares what the others leave. */
-const LEAST_WIDTH = 110;
+/** The pixels that a name has beyond the usual width, even in a narrow window. */
+const NAME_EXTRA = 40;
+
+/** Returns a column's width. The name also takes what the others leave. @param {Column} column */
+const pixelsOf = ({ pixels, unit, heading }) => pixels ?? (unit === 'clock' ? 170 : Math.max(110, 36 + 7 * heading.length));
 
 export function table() {
   const filter = h('input', { type: 'search', placeholder: 'Filter', spellcheck: 'false' });
@@ -46,7 +49,7 @@ export function table() {
     arrange(body, [...rows.values()], shownFor === location.hash && body.matches(':hover, :focus-within'));
     shownFor = location.hash;
     grid.ariaLabel = list.title;
-    grid.style.minWidth = `${list.columns.reduce((sum, column) => sum + (pixelsOf(column) ?? LEAST_WIDTH), 0)}px`;
+    grid.style.minWidth = `${list.columns.reduce((sum, column) => sum + pixelsOf(column), NAME_EXTRA)}px`;
     grid.hidden = list.total === 0;
     fill(nothing, [list.total === 0 && list.empty]);
     pages.show(list);
@@ -56,8 +59,8 @@ export function table() {
 
 /** @param {Column} column @param {List} list */
 function heading(column, { sort, descending }) {
-  const width = pixelsOf(column);
-  const cell = h('th', { scope: 'col', class: column.shape === 'figure' ? 'number' : '', style: width ? `width: ${width}px` : '', title: column.help ?? '' });
+  const style = column.shape === 'name' ? '' : `width: ${pixelsOf(column)}px`;
+  const cell = h('th', { scope: 'col', class: column.shape === 'figure' ? 'number' : '', style, title: column.help ?? '' });
   const current = column.key === sort;
   if (current) cell.ariaSort = descending ? 'descending' : 'ascending';
   const reverse = current && !route().has('reverse') ? '1' : null;

@@ -10,7 +10,7 @@
  *
  * @typedef {{total: number, offset: number, page: number}} Paging
  * @typedef {{key?: string, heading: string, help?: string, shape: 'name' | 'text' | 'tag' | 'figure' | 'gauge' | 'trend',
- *   unit?: Unit, width?: number}} Column
+ *   unit?: Unit, pixels?: number}} Column
  * @typedef {{text?: string, link?: Target, since?: number, figure?: number, level?: Level, gauge?: Use,
  *   trend?: (number | null)[], floor?: number}} Cell
  * @typedef {{key: string, trouble?: Level, cells: Cell[]}} Row
@@ -18,7 +18,7 @@
  *
  * @typedef {{state: State, time?: number, nodes: number, silentNodes: number, containers: number, firing: number, basis: string}} Status
  * @typedef {Target & {name: string, present: boolean, age?: number, silentSince?: number}} Subject
- * @typedef {{about: Target, alert: string, severity: string, level: Level, summary: string, lasted: number}} Headline
+ * @typedef {{about: Target, alert: string, status: string, level: Level, summary: string, lasted: number}} Headline
  * @typedef {{status: Status, subject?: Subject, headlines?: Headline[], tiles?: Use[], charts?: Chart[], shares?: Chart[],
  *   facts?: {name: string, text: string}[], measures?: {name: string, help: string, unit: Unit, figure: number}[], list?: List}} Screen
  *

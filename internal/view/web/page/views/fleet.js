@@ -28,8 +28,8 @@ function remarksOn({ tenant, node, id, present, age, silentSince }) {
 }
 
 /** @param {Headline} headline */
-const headline = ({ about, alert, severity, level, summary, lasted }) => h('a', { href: hrefOf(about) },
-  tag(severity || 'firing', level), h('strong', {}, name(alert)), h('span', { class: 'summary' }, name(summary)), dim(`for ${duration(lasted)}`));
+const headline = ({ about, alert, status, level, summary, lasted }) => h('a', { href: hrefOf(about) },
+  tag(status, level), h('strong', {}, name(alert)), h('span', { class: 'summary' }, name(summary)), dim(`for ${duration(lasted)}`));
 
 /** @param {Status} status */
 const countTiles = ({ nodes, silentNodes, containers }) => [
