@@ -189,7 +189,7 @@ func (m *model) click(mouse tea.Mouse) {
 			p.Sorted = column
 			m.rearrange()
 		}
-	case row < 0 || row >= min(rows, len(p.Rows)-p.offset):
+	case row < 0 || row >= min(rows, p.Len()-p.offset):
 	case p.offset+row == p.cursor:
 		m.open(false)
 	default:

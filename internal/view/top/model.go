@@ -147,11 +147,11 @@ func (m *model) show(tab int) {
 // containers of a node or a tenant. With details, a node opens to its own details instead.
 func (m *model) open(details bool) {
 	from := m.page()
-	if from.isDetail || len(from.Rows) == 0 {
+	if from.isDetail || from.Len() == 0 {
 		return
 	}
 	from.moveTo(from.cursor)
-	about := from.Rows[from.cursor].About
+	about := from.Row(from.cursor).About
 	if about == (viewmodel.Target{}) {
 		return
 	}

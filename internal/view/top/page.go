@@ -40,8 +40,8 @@ func (p *page) follow(rows int) {
 	if p.chosen == "" {
 		return
 	}
-	for row := p.offset; row < min(p.offset+rows, len(p.Rows)); row++ {
-		if p.Rows[row].Key() == p.chosen {
+	for row := p.offset; row < min(p.offset+rows, p.Len()); row++ {
+		if p.Row(row).Key() == p.chosen {
 			p.cursor = row
 		}
 	}
@@ -53,9 +53,9 @@ func (p *page) moveTo(row int) {
 		p.offset = row
 		return
 	}
-	p.cursor = max(0, min(row, len(p.Rows)-1))
-	if len(p.Rows) > 0 {
-		p.chosen = p.Rows[p.cursor].Key()
+	p.cursor = max(0, min(row, p.Len()-1))
+	if p.Len() > 0 {
+		p.chosen = p.Row(p.cursor).Key()
 	}
 }
 
@@ -71,7 +71,7 @@ func (p *page) rewind() { p.cursor, p.offset, p.chosen = 0, 0, "" }
 
 // scroll brings the cursor into a window of so many rows.
 func (p *page) scroll(rows int) {
-	p.offset = max(0, min(p.offset, p.cursor, len(p.Rows)-rows), p.cursor-rows+1)
+	p.offset = max(0, min(p.offset, p.cursor, p.Len()-rows), p.cursor-rows+1)
 }
 
 // shiftSort goes to the next column that can be sorted, to the left or the right.
@@ -89,7 +89,7 @@ func (p *page) usualColumns() []*viewmodel.Column {
 
 // layout chooses the columns for a screen. It comes before the methods that draw.
 func (p *page) layout(width int) {
-	p.places = arrange(slices.DeleteFunc(p.usualColumns(), p.Redundant), p.Rows, p.Sorted, width-gutter-1)
+	p.places = arrange(slices.DeleteFunc(p.usualColumns(), p.Redundant), p.Rows(measuredRows), p.Sorted, width-gutter-1)
 }
 
 // columnAt returns nil beyond the last column.
@@ -120,7 +120,7 @@ func (p *page) header() string {
 }
 
 func (p *page) line(index int, zoom int64) string {
-	row := p.Rows[index]
+	row := p.Row(index)
 	cells := make([]string, len(p.places))
 	for i, place := range p.places {
 		cells[i] = place.cell(row, zoom)

@@ -80,7 +80,7 @@ func (m *model) print(out io.Writer) error {
 				plain.Columns = append(plain.Columns, plainColumn(c))
 			}
 		}
-		_ = plain.Write(&text, m.page().Rows) // a builder does not fail
+		_ = plain.Write(&text, m.page().Rows(m.page().Len())) // a builder does not fail
 	})
 	_, err := io.WriteString(out, text.String())
 	return err

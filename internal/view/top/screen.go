@@ -158,7 +158,7 @@ func (m *model) pathHeight() int { return min(1, len(m.stacks[m.tab])-1) }
 func (m *model) split() (rows, preview int) {
 	p, room := m.page(), m.bodyHeight()-1-m.pathHeight()
 	if p.Kind != viewmodel.Events && !p.isDetail {
-		preview = min(room-len(p.Rows)-1, previewMost)
+		preview = min(room-p.Len()-1, previewMost)
 		if m.bodyHeight() >= tallBody {
 			preview = max(preview, min(room/3, previewMost))
 		}
@@ -206,19 +206,19 @@ func scrolled(lines []string, offset *int, height int) []string {
 }
 
 func (m *model) list(p *page) []string {
-	if len(p.Rows) == 0 {
+	if p.Len() == 0 {
 		return m.centred(m.whyEmpty(p)...)
 	}
 	lines := []string{p.header()}
 	rows, height := m.split()
 	p.scroll(rows)
-	for row := p.offset; row < min(p.offset+rows, len(p.Rows)); row++ {
+	for row := p.offset; row < min(p.offset+rows, p.Len()); row++ {
 		lines = append(lines, p.line(row, m.zoom))
 	}
 	if height == 0 {
 		return lines
 	}
-	return append(fit(lines, rows+1), indent(preview(p.Rows[p.cursor], area{m.width - 2, height, m.zoom}))...)
+	return append(fit(lines, rows+1), indent(preview(p.Row(p.cursor), area{m.width - 2, height, m.zoom}))...)
 }
 
 func (m *model) whyEmpty(p *page) []string {
@@ -241,8 +241,8 @@ func (m *model) centred(texts ...string) []string {
 
 func (m *model) footer() string {
 	p, place := m.page(), ""
-	if !p.isDetail && !m.helping && len(p.Rows) > 0 {
-		place = faint.of(count(float64(p.cursor+1))+"/"+count(float64(len(p.Rows)))) + " "
+	if !p.isDetail && !m.helping && p.Len() > 0 {
+		place = faint.of(count(float64(p.cursor+1))+"/"+count(float64(p.Len()))) + " "
 	}
 	left, keys := " ", []hint{{"?", "help"}, {"Enter", "open"}, {"Esc", "back"}, {"←→", "sort"}, {"/", "filter"}, {"Space", "pause"}, {"q", "quit"}}
 	switch filter := shorten(p.Filter, m.width/2); {

@@ -182,6 +182,18 @@ func TestDrillingDown(t *testing.T) {
 	u.press("j", "enter").sees("Alerts › trainer")
 }
 
+func TestAFieldIsShownInDetailsAndWhileItIsSortedBy(t *testing.T) {
+	f, _ := threeContainers(t)
+	u := watch(t, f, Options{Sort: "mem_limit_bytes"})
+	u.lists("db", "web", "job")
+	u.sees(`▾MEM_LIMIT_BYTES`)
+	u.press("c")
+	if strings.Contains(u.screen(), "MEM_LIMIT_BYTES") {
+		t.Errorf("the column stayed:\n%s", u.screen())
+	}
+	u.press("3n", "d").sees("Nodes › a", `mem_total_bytes +4\.00G`)
+}
+
 func TestTheMouseDoesWhatKeysDo(t *testing.T) {
 	f, _ := threeContainers(t)
 	u := watch(t, f, Options{})

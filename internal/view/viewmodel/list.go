@@ -8,6 +8,9 @@ import (
 	"github.com/usagebus/usagebus/schema"
 )
 
+// firstRows is how many rows are put in order at once, which is enough for a screen or two.
+const firstRows = 100
+
 // List is the rows of one kind that lie in a scope and match a filter, in order. It reuses its memory.
 type List struct {
 	Kind  *Kind
@@ -18,12 +21,12 @@ type List struct {
 	Sorted   *Column
 	Reversed bool
 
-	// Rows is set by [List.Load] and [List.Arrange].
-	Rows []*Row
-
 	snapshot *Snapshot
 	inScope  []Row
-	keys     []sortKey
+	// keys and rows have the rows that match the filter. Only the first so many are in order yet.
+	keys    []sortKey
+	rows    []*Row
+	ordered int
 }
 
 // sortKey has what rows are compared by, so that a column is asked once for each row.
@@ -36,7 +39,7 @@ type sortKey struct {
 
 // Reset makes an empty list of a kind, in its usual order.
 func (l *List) Reset(kind *Kind, scope Target) {
-	*l = List{Kind: kind, Scope: scope, Rows: l.Rows[:0], inScope: l.inScope[:0], keys: l.keys[:0]}
+	*l = List{Kind: kind, Scope: scope, rows: l.rows[:0], inScope: l.inScope[:0], keys: l.keys[:0]}
 	_ = l.SortBy("") // every kind has its usual column
 }
 
@@ -60,7 +63,7 @@ func (l *List) Load(s *Snapshot) {
 	l.Arrange()
 }
 
-// Arrange filters and sorts the rows that were loaded.
+// Arrange applies the filter and the order to the rows that were loaded.
 func (l *List) Arrange() {
 	terms := strings.Fields(strings.ToLower(l.Filter))
 	var words []string
@@ -74,10 +77,40 @@ func (l *List) Arrange() {
 			l.keys = append(l.keys, l.keyOf(row))
 		}
 	}
-	slices.SortFunc(l.keys, l.compare)
-	l.Rows = slices.Grow(l.Rows[:0], len(l.keys))
+	l.order(min(len(l.keys), firstRows))
+}
+
+// Len returns the number of rows.
+func (l *List) Len() int { return len(l.rows) }
+
+// Rows returns all the rows, of which at least the first so many are in order.
+// Few people look beyond the top of a long list, so the rest is sorted only when it is asked for.
+func (l *List) Rows(ordered int) []*Row {
+	if min(ordered, len(l.rows)) > l.ordered {
+		l.order(len(l.keys))
+	}
+	return l.rows
+}
+
+// Row returns the row at a place in the order.
+func (l *List) Row(index int) *Row { return l.Rows(index + 1)[index] }
+
+// order brings so many of the first rows to the front, in order.
+func (l *List) order(count int) {
+	front := l.keys[:count]
+	slices.SortFunc(front, l.compare)
+	for i := count; i < len(l.keys); i++ {
+		if key := l.keys[i]; l.compare(key, front[count-1]) < 0 {
+			place, _ := slices.BinarySearchFunc(front, key, l.compare)
+			l.keys[i] = front[count-1]
+			copy(front[place+1:], front[place:])
+			front[place] = key
+		}
+	}
+	l.ordered = count
+	l.rows = slices.Grow(l.rows[:0], len(l.keys))
 	for i := range l.keys {
-		l.Rows = append(l.Rows, l.keys[i].row)
+		l.rows = append(l.rows, l.keys[i].row)
 	}
 }
 

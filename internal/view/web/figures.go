@@ -1,7 +1,7 @@
 package web
 
 import (
-	"strconv"
+	"math"
 
 	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/internal/view/viewmodel"
@@ -15,23 +15,42 @@ func optional(figure float64) *float64 {
 	return &figure
 }
 
-// figures are the points of a line.
-type figures []float32
+// sparkPoints is the length of the line in a row.
+const sparkPoints = 60
 
-// MarshalJSON writes null for what is not known, and no more digits than a legend shows.
-func (f figures) MarshalJSON() ([]byte, error) {
-	text := append(make([]byte, 0, 2+10*len(f)), '[')
-	for i, figure := range f {
-		if i > 0 {
-			text = append(text, ',')
-		}
-		if viewmodel.Known(float64(figure)) {
-			text = strconv.AppendFloat(text, float64(figure), 'g', 5, 32)
-		} else {
-			text = append(text, "null"...)
+// sparkOf returns the heights of a line from 0 to 100, and -1 where it has a gap.
+func sparkOf(series viewmodel.Series) []int8 {
+	top := max(series.Floor, math.SmallestNonzeroFloat64)
+	for _, figure := range series.Last(sparkPoints) {
+		if figure > top {
+			top = figure
 		}
 	}
-	return append(text, ']'), nil
+	heights := make([]int8, 0, sparkPoints)
+	for _, figure := range series.Last(sparkPoints) {
+		if viewmodel.Known(figure) {
+			heights = append(heights, int8(math.Round(100*figure/top)))
+		} else {
+			heights = append(heights, -1)
+		}
+	}
+	return heights
+}
+
+// pointsOf returns a chart's times, and its values, which are nil where they are not known.
+func pointsOf(series viewmodel.Series) (times []int64, values []*float32) {
+	times, values = []int64{}, []*float32{}
+	known := make([]float32, fleet.TraceLength)
+	for at, figure := range series.Last(fleet.TraceLength) {
+		var value *float32
+		if viewmodel.Known(figure) {
+			value = &known[len(times)]
+			*value = float32(figure)
+		}
+		times = append(times, at)
+		values = append(values, value)
+	}
+	return times, values
 }
 
 // use is a [viewmodel.Use], or a tile of one figure.
@@ -52,28 +71,23 @@ func useOf(u viewmodel.Use) use {
 // chart is a use and its past. Times are Unix seconds.
 type chart struct {
 	use
-	Floor  float64 `json:"floor"`
-	Time   []int64 `json:"time"`
-	Values figures `json:"values"`
+	Floor  float64    `json:"floor"`
+	Time   []int64    `json:"time"`
+	Values []*float32 `json:"values"`
 	// These are for a tenant's chart, whose title is the tenant's name.
-	Tenant string  `json:"tenant,omitzero"`
-	Fair   figures `json:"fair,omitzero"`
+	Tenant string     `json:"tenant,omitzero"`
+	Fair   []*float32 `json:"fair,omitzero"`
 }
 
 func chartsOf(r *viewmodel.Row) (charts []chart) {
 	for _, c := range r.Charts() {
-		out := chart{use: useOf(c.Use), Floor: c.Floor, Time: []int64{}}
-		for at, figure := range c.Last(fleet.TraceLength) {
-			out.Time = append(out.Time, at)
-			out.Values = append(out.Values, float32(figure))
-		}
+		out := chart{use: useOf(c.Use), Floor: c.Floor}
+		out.Time, out.Values = pointsOf(c.Series)
 		if r.Tenant != nil {
 			out.Tenant, out.Title = r.About.Tenant, r.Name
 		}
 		if r.Tenant != nil && viewmodel.Known(r.FairShare()) {
-			for _, figure := range r.FairSeries().Last(fleet.TraceLength) {
-				out.Fair = append(out.Fair, float32(figure))
-			}
+			_, out.Fair = pointsOf(r.FairSeries())
 		}
 		charts = append(charts, out)
 	}

@@ -8,12 +8,8 @@ import (
 	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
 
-const (
-	// pageRows bounds what the browser gets and draws, whatever the fleet's size.
-	pageRows = 50
-	// sparkPoints is the length of the line in a row.
-	sparkPoints = 60
-)
+// pageRows bounds what the browser gets and draws, whatever the fleet's size.
+const pageRows = 50
 
 // paging says which part of a list was sent.
 type paging struct {
@@ -22,13 +18,14 @@ type paging struct {
 	Page   int `json:"page"` // from 1
 }
 
-// pageOf returns the page that a query asks for. Past the last page comes the last.
-func pageOf[Item any](items []Item, query url.Values) (paging, []Item) {
+// pageOf returns the page of so many rows that a query asks for. Past the last page comes the last.
+func pageOf(total int, query url.Values) paging {
 	page, _ := strconv.Atoi(query.Get("page"))
-	page = max(1, min(page, (len(items)+pageRows-1)/pageRows))
-	offset := (page - 1) * pageRows
-	return paging{len(items), offset, page}, items[offset:min(offset+pageRows, len(items))]
+	page = max(1, min(page, (total+pageRows-1)/pageRows))
+	return paging{total, (page - 1) * pageRows, page}
 }
+
+func (p paging) end() int { return min(p.Offset+pageRows, p.Total) }
 
 // list is one page of a [viewmodel.List], with the columns that say how to draw it.
 type list struct {
@@ -67,13 +64,12 @@ type cell struct {
 	Figure *float64          `json:"figure,omitzero"`
 	Level  viewmodel.Level   `json:"level,omitzero"`
 	Gauge  *use              `json:"gauge,omitzero"`
-	Trend  figures           `json:"trend,omitzero"`
-	Floor  float64           `json:"floor,omitzero"`
+	Trend  []int8            `json:"trend,omitzero"`
 }
 
 func listOf(l *viewmodel.List, query url.Values) *list {
-	part, rows := pageOf(l.Rows, query)
-	out := &list{paging: part, Title: l.Kind.Name, Empty: l.WhyEmpty(), Rows: []row{}, Sort: l.Sorted.Key, Descending: l.Descending()}
+	page := pageOf(l.Len(), query)
+	out := &list{paging: page, Title: l.Kind.Name, Empty: l.WhyEmpty(), Rows: []row{}, Sort: l.Sorted.Key, Descending: l.Descending()}
 	for _, c := range l.Columns() {
 		if c.Key != "" {
 			out.Sorts = append(out.Sorts, c.Key)
@@ -83,7 +79,7 @@ func listOf(l *viewmodel.List, query url.Values) *list {
 	for _, c := range shown {
 		out.Columns = append(out.Columns, column{c.Key, c.Heading, c.Help, shapeOf(c, l.Kind), c.Unit, c.Pixels})
 	}
-	for _, r := range rows {
+	for _, r := range l.Rows(page.end())[page.Offset:page.end()] {
 		cells := make([]cell, len(shown))
 		for i, c := range shown {
 			cells[i] = cellOf(c, r)
@@ -124,12 +120,7 @@ func cellOf(c *viewmodel.Column, r *viewmodel.Row) cell {
 	out := cell{Level: c.LevelOf(r)}
 	switch {
 	case c.Trend != nil:
-		trend := c.Trend(r)
-		out.Floor = trend.Floor
-		out.Trend = make(figures, 0, sparkPoints)
-		for _, figure := range trend.Last(sparkPoints) {
-			out.Trend = append(out.Trend, float32(figure))
-		}
+		out.Trend = sparkOf(c.Trend(r))
 	case c.Gauge != nil:
 		out.Gauge = new(useOf(c.Gauge(r)))
 		out.Gauge.Title, out.Gauge.Noun = "", "" // the heading says them

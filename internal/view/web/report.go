@@ -39,7 +39,8 @@ func (h reports) serveView(w http.ResponseWriter, r *http.Request) {
 	if whole == nil {
 		return
 	}
-	page, rows := pageOf(whole.Rows, r.URL.Query())
+	page := pageOf(len(whole.Rows), r.URL.Query())
+	rows := whole.Rows[page.Offset:page.end()]
 	part := report.Report{Basis: whole.Basis, Rows: append([]*report.Row{{Key: new(report.Key), Amounts: whole.Total}}, rows...)}
 	var text bytes.Buffer
 	var lines []json.RawMessage

@@ -134,7 +134,7 @@ func (s *screen) addOverview(snapshot *viewmodel.Snapshot, tenants *viewmodel.Li
 	for _, total := range snapshot.Totals {
 		s.Tiles = append(s.Tiles, useOf(total))
 	}
-	for _, r := range largest(tenants.Rows) {
+	for _, r := range largest(tenants.Rows(tenants.Len())) {
 		s.Shares = append(s.Shares, chartsOf(r)...)
 	}
 }
@@ -165,8 +165,8 @@ func (s *screen) addSubject(snapshot *viewmodel.Snapshot, l *viewmodel.List) {
 	r, found := snapshot.Find(scope)
 	if !found {
 		s.Subject = &subject{Target: scope, Name: cmp.Or(scope.ID, scope.Node, scope.Tenant)}
-		if scope.ID != "" && len(l.Rows) > 0 { // only its events remember a container that has ended
-			s.Subject.Target, s.Subject.Name = l.Rows[0].About, l.Rows[0].Name
+		if scope.ID != "" && l.Len() > 0 { // only its events remember a container that has ended
+			s.Subject.Target, s.Subject.Name = l.Row(0).About, l.Row(0).Name
 		}
 		return
 	}

@@ -157,13 +157,15 @@ func TestTheSortsInSharedLinksWork(t *testing.T) {
 func TestChartHasTheLargestTenants(t *testing.T) {
 	f, _ := fleettest.New(300).Fleet(t, 3) // shares begin with the second tick
 	view := viewAt(t, serveFleet(t, f)+"/api/shares", testToken)
-	sum := func(row shownRow) (sum float64) {
-		for _, share := range row.Cells[view.column("")].Trend {
-			sum += share
+	sums := map[string]float64{}
+	f.Read(func(v *fleet.View) {
+		for tenant, trace := range v.Tenants {
+			for _, share := range trace.Last(sparkPoints, fleet.DominantShare) {
+				sums[tenant] += share
+			}
 		}
-		return sum
-	}
-	slices.SortFunc(view.List.Rows, func(a, b shownRow) int { return cmp.Compare(sum(b), sum(a)) })
+	})
+	slices.SortFunc(view.List.Rows, func(a, b shownRow) int { return cmp.Compare(sums[b.Key], sums[a.Key]) })
 	var got, want []string
 	for _, row := range view.List.Rows[:chartedTenants] {
 		want = append(want, row.Key)

@@ -46,7 +46,7 @@ export function cellsOf({ title, columns, rows }) {
       case 'gauge':
         return [cell.gauge && gauge(cell.gauge, top)];
       case 'trend':
-        return [spark(cell.trend ?? [], cell.floor ?? 0)];
+        return [spark(cell.trend ?? [])];
     }
   }
 

@@ -29,19 +29,18 @@ export function bar({ part, level }, mark = 0) {
     h('i', { style: `width: ${length(part)}` }), mark > 0 && h('b', { style: `left: ${length(mark)}` }));
 }
 
-/** The last 60 points, from zero, with a gap for each unknown. @param {(number | null)[]} values @param {number} floor the least that the scale reaches */
-export function spark(values, floor) {
-  const top = Math.max(floor, Number.MIN_VALUE, ...values.map(Number));
+/** A line of up to 60 points. @param {number[]} heights from 0 to 100, or -1 for a gap */
+export function spark(heights) {
   let [line, area] = ['', ''];
-  values.forEach((value, i) => {
-    if (value == null) return;
-    const x = 60 - values.length + i;
-    const point = `${x},${(20 - (20 * value) / top).toFixed(1)}`;
-    const starts = values[i - 1] == null;
-    line += `${starts ? 'M' : 'L'}${point}`;
-    area += `${starts ? `M${x},20` : ''}L${point}${values[i + 1] == null ? 'V20' : ''}`;
+  heights.forEach((height, i) => {
+    if (height < 0) return;
+    const x = 60 - heights.length + i;
+    const point = `${x},${100 - height}`;
+    const [joinsLast, joinsNext] = [heights[i - 1] >= 0, heights[i + 1] >= 0];
+    line += `${joinsLast ? 'L' : 'M'}${point}`;
+    area += `${joinsLast ? '' : `M${x},100`}L${point}${joinsNext ? '' : 'V100'}`;
   });
-  return svg('svg', { class: 'spark', viewBox: '0 0 59 20', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
+  return svg('svg', { class: 'spark', viewBox: '0 0 59 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' },
     svg('path', { class: 'area', d: area }), svg('path', { class: 'line', d: line }));
 }
 

@@ -11,8 +11,7 @@
  * @typedef {{total: number, offset: number, page: number}} Paging
  * @typedef {{key?: string, heading: string, help?: string, shape: 'name' | 'text' | 'tag' | 'figure' | 'gauge' | 'trend',
  *   unit?: Unit, pixels?: number}} Column
- * @typedef {{text?: string, link?: Target, since?: number, figure?: number, level?: Level, gauge?: Use,
- *   trend?: (number | null)[], floor?: number}} Cell
+ * @typedef {{text?: string, link?: Target, since?: number, figure?: number, level?: Level, gauge?: Use, trend?: number[]}} Cell
  * @typedef {{key: string, trouble?: Level, cells: Cell[]}} Row
  * @typedef {Paging & {title: string, empty: string, columns: Column[], rows: Row[], sorts: string[], sort: string, descending: boolean}} List
  *
