@@ -14,7 +14,7 @@ import (
 var Alerts = &Kind{
 	Name: "Alerts",
 	Columns: columns([]*Column{
-		nameColumn("ALERT", "Alert", 18, 2),
+		nameColumn("ALERT", "Alert", 18, 2, 200),
 		{Title: "ABOUT", Heading: "About", Width: 14, Text: (*Row).Subject},
 		nodeColumn(3, 5),
 		{Title: "SINCE", Heading: "Since", Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Alert.TimeUS) / 1e6 }},

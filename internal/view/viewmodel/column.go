@@ -27,7 +27,7 @@ type Column struct {
 	// and the others in the order of their places.
 	Heading, Help string
 	Place         int
-	// Pixels is its width on the page, if the usual one does not suit. The name takes the room that is left.
+	// Pixels is its width on the page, if the usual one does not suit. The name also takes the room that is left.
 	Pixels int
 
 	Text func(*Row) string
@@ -151,9 +151,9 @@ func eachResource(columnsOf func(*resource) []*Column) (all []*Column) {
 
 // These are the columns that several kinds have.
 
-func nameColumn(title, heading string, width, place int) *Column {
+func nameColumn(title, heading string, width, place, pixels int) *Column {
 	return &Column{
-		Title: title, Heading: heading, alias: "name", Width: width, Place: place,
+		Title: title, Heading: heading, alias: "name", Width: width, Place: place, Pixels: pixels,
 		Text: func(r *Row) string { return r.Name },
 		Link: func(r *Row) Target { return r.About },
 	}

@@ -12,7 +12,7 @@ import (
 var Containers = &Kind{
 	Name: "Containers",
 	Columns: columns(slices.Concat(
-		[]*Column{nameColumn("NAME", "Container", 15, 1), tenantColumn(2, 1), nodeColumn(3, 1)},
+		[]*Column{nameColumn("NAME", "Container", 15, 1, 120), tenantColumn(2, 1), nodeColumn(3, 1)},
 		eachResource(containerColumns),
 		[]*Column{
 			diskColumn(6, 1),

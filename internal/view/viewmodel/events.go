@@ -13,7 +13,7 @@ var eventLevels = map[schema.Event]Level{schema.EventStart: Good, schema.EventOO
 var Events = &Kind{
 	Name: "Events",
 	Columns: columns([]*Column{
-		nameColumn("NAME", "Container", 16, 2),
+		nameColumn("NAME", "Container", 16, 2, 150),
 		tenantColumn(1, 2),
 		nodeColumn(2, 2),
 		{Title: "TIME", Heading: "Time", Place: 1, Unit: Clock, Figure: func(r *Row) float64 { return float64(r.Event.Time.UnixMicro()) / 1e6 }},

@@ -14,7 +14,7 @@ var Nodes = &Kind{
 	Name: "Nodes",
 	Columns: columns(slices.Concat(
 		[]*Column{
-			nameColumn("NODE", "Node", 16, 1),
+			nameColumn("NODE", "Node", 16, 1, 120),
 			{
 				Title: "STATE", Heading: "State", Rank: 1, Width: 15, Place: 1, Pixels: 200,
 				Text: nodeState, Since: (*Row).SilentSince, Level: nodeLevel,

@@ -15,7 +15,7 @@ var Tenants = &Kind{
 	Name: "Tenants",
 	Columns: columns(slices.Concat(
 		[]*Column{
-			nameColumn("TENANT", "Tenant", 16, 1),
+			nameColumn("TENANT", "Tenant", 16, 1, 150),
 			{
 				Title: "CTRS", Heading: "Containers", Rank: 5,
 				Unit: Count, Figure: func(r *Row) float64 { return r.ifTenant(float64(r.snapshot.containersOf(r.About.Tenant))) },

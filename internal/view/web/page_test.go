@@ -17,6 +17,7 @@ import (
 	"github.com/usagebus/usagebus/internal/platform/broker/brokertest"
 	"github.com/usagebus/usagebus/internal/test/lab"
 	"github.com/usagebus/usagebus/internal/view/fleet/fleettest"
+	"github.com/usagebus/usagebus/schema"
 )
 
 const markup = `<img src=x onerror="window.ran=1">`
@@ -90,7 +91,8 @@ func checkLive(page tab) {
 	page.awaitChange(`document.querySelector('tbody').innerText`)
 	const colours = `getComputedStyle(document.body).backgroundColor`
 	before := page.eval(colours)
-	if page.press("t"); page.eval(colours) == before {
+	page.press("t")
+	if page.eval(colours) == before {
 		page.t.Error("the theme did not change")
 	}
 }
@@ -112,6 +114,9 @@ func checkKeys(page tab) {
 	node := fragment(page.eval("location.href")).Get("node")
 	page.press(kb.Escape)
 	page.await("h1", node)
+	page.await(".facts", "mem_total_bytes")
+	page.eval(`Object.assign(document.querySelector('main select'), {value: 'mem_anon_bytes'}).dispatchEvent(new Event('change'))`)
+	page.await("th[aria-sort=descending]", schema.MemAnonBytes.Definition().Heading)
 	page.eval("history.back()")
 	page.await("h1", chosen)
 }

@@ -207,7 +207,8 @@ func TestAFeedThatStandsStillFailsTheScrape(t *testing.T) {
 		}
 		got := []int{scrapeAfter(0), scrapeAfter(maxLag), scrapeAfter(maxLag)}
 		step()
-		if got = append(got, scrapeAfter(time.Hour)); !slices.Equal(got, []int{200, 200, 503, 200}) {
+		got = append(got, scrapeAfter(time.Hour))
+		if !slices.Equal(got, []int{200, 200, 503, 200}) {
 			t.Error(got)
 		}
 	})

@@ -9,6 +9,9 @@ import { hrefOf } from './route.js';
 /** @import {Child} from './dom.js' */
 /** @import {Cell, Column, List, Row, Use} from './types.js' */
 
+/** @param {Column} column */
+export const alignmentOf = ({ shape, unit }) => ({ class: shape === 'figure' && unit !== 'clock' ? 'number' : '' });
+
 /** @param {Use} use @param {number} top the share that fills a bar */
 function gauge(use, top) {
   const figure = h('span', {}, formats[use.unit](use.used));
@@ -51,7 +54,7 @@ export function cellsOf({ title, columns, rows }) {
   }
 
   return (row) => columns.map((column, i) => {
-    const td = h('td', column.shape === 'figure' ? { class: 'number' } : {}, ...draw(column, row.cells[i], row));
+    const td = h('td', alignmentOf(column), ...draw(column, row.cells[i], row));
     if (ofTenants) td.style.setProperty('--colour', `var(--${colourOf(row.key)})`);
     return td;
   });

@@ -1,15 +1,12 @@
 // One page of a list, which the server filters and sorts as the URL says.
 
-import { cellsOf } from './cells.js';
+import { alignmentOf, cellsOf } from './cells.js';
 import { h, patch } from './dom.js';
 import { count } from './format.js';
 import { dim, fill } from './parts.js';
 import { amend, href, param, route } from './route.js';
 
 /** @import {Column, List, Paging} from './types.js' */
-
-/** The pixels that a name has beyond the usual width, even in a narrow window. */
-const NAME_EXTRA = 40;
 
 /** Returns a column's width. The name also takes what the others leave. @param {Column} column */
 const pixelsOf = ({ pixels, unit, heading }) => pixels ?? (unit === 'clock' ? 170 : Math.max(110, 36 + 7 * heading.length));
@@ -49,7 +46,7 @@ export function table() {
     arrange(body, [...rows.values()], shownFor === location.hash && body.matches(':hover, :focus-within'));
     shownFor = location.hash;
     grid.ariaLabel = list.title;
-    grid.style.minWidth = `${list.columns.reduce((sum, column) => sum + pixelsOf(column), NAME_EXTRA)}px`;
+    grid.style.minWidth = `${list.columns.reduce((sum, column) => sum + pixelsOf(column), 0)}px`;
     grid.hidden = list.total === 0;
     fill(nothing, [list.total === 0 && list.empty]);
     pages.show(list);
@@ -60,7 +57,7 @@ export function table() {
 /** @param {Column} column @param {List} list */
 function heading(column, { sort, descending }) {
   const style = column.shape === 'name' ? '' : `width: ${pixelsOf(column)}px`;
-  const cell = h('th', { scope: 'col', class: column.shape === 'figure' ? 'number' : '', style, title: column.help ?? '' });
+  const cell = h('th', { scope: 'col', ...alignmentOf(column), style, title: column.help ?? '' });
   const current = column.key === sort;
   if (current) cell.ariaSort = descending ? 'descending' : 'ascending';
   const reverse = current && !route().has('reverse') ? '1' : null;
