@@ -84,7 +84,8 @@ func (m *Machine) Name() string { return "alerts" }
 
 // Observe implements [consumer.Machine].
 func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
-	m.clock, m.err = clock, nil
+	m.clock = clock
+	m.err = nil
 	if renamed := m.state.Nodes[t.Formerly]; renamed != nil {
 		m.forget(renamed, clock.Now)
 	}
@@ -116,7 +117,8 @@ func (m *Machine) Advance(clock consumer.Clock) (next time.Time, err error) {
 	if !clock.GapEnd.Equal(m.clock.GapEnd) {
 		m.due = time.Time{}
 	}
-	m.clock, m.err = clock, nil
+	m.clock = clock
+	m.err = nil
 	for _, a := range m.state.Retired {
 		m.resolve(a, nil, clock.Now, false)
 	}

@@ -195,9 +195,16 @@ func (c *Consumers) followSilence(w *watched, now time.Time) {
 
 func (c *Consumers) judgeConsumer(w *watched, now time.Time, span time.Duration) {
 	scope, in := &c.rules.Scopes[expression.Consumer], &c.input
-	in.Sample, in.Time, in.Span = new(schema.Message), now, span
-	in.Host, in.Consumer, in.Silent = w.status.Host, w.status.Name, w.presence == silent
-	in.LagSeconds, in.LostMessages, in.Unhealthy, in.Trouble = expression.Absent, expression.Absent, expression.Unknown, ""
+	in.Sample = new(schema.Message)
+	in.Time = now
+	in.Span = span
+	in.Host = w.status.Host
+	in.Consumer = w.status.Name
+	in.Silent = w.presence == silent
+	in.LagSeconds = expression.Absent
+	in.LostMessages = expression.Absent
+	in.Unhealthy = expression.Unknown
+	in.Trouble = ""
 	if w.current && !in.Silent {
 		in.LagSeconds, in.LostMessages = float64(w.status.LagUS)/1e6, float64(w.lost)
 		in.Unhealthy, in.Trouble = expression.TruthOf(w.status.Trouble != ""), w.status.Trouble

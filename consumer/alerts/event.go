@@ -35,7 +35,10 @@ func (m *Machine) judgeEvents(n *node, t *history.Tick) {
 	// A workload's exit comes before its successor's start, whichever was noticed first.
 	slices.SortStableFunc(m.events, func(a, b *schema.Message) int { return cmp.Compare(a.StartUptimeUS, b.StartUptimeUS) })
 	for _, event := range m.events {
-		in.Sample, in.Reading, in.Time, in.Tenant = event, nil, t.Time, ""
+		in.Sample = event
+		in.Reading = nil
+		in.Time = t.Time
+		in.Tenant = ""
 		if event.ID != "" {
 			in.Tenant = m.tenants.Of(n.Name, &event.Workload)
 		}

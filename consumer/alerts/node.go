@@ -62,8 +62,12 @@ func (m *Machine) catchUp(n *node) {
 
 func (m *Machine) judgeNode(n *node, t *history.Tick) {
 	scope, in := &m.rules.Scopes[expression.Node], &m.input
-	in.Sample, in.Reading, in.Time, in.Span = t.Heartbeat, &t.Node, t.Time, t.Span
-	in.Silent, in.LagSeconds = false, max(0, m.clock.Now.Sub(t.Time).Seconds())
+	in.Sample = t.Heartbeat
+	in.Reading = &t.Node
+	in.Time = t.Time
+	in.Span = t.Span
+	in.Silent = false
+	in.LagSeconds = max(0, m.clock.Now.Sub(t.Time).Seconds())
 	in.MissedMessages, in.LostMessages = float64(t.Missed), float64(t.Lost())
 	scope.Windows.Observe(in, &n.Self.Memory)
 	for _, r := range scope.Rules {
@@ -101,7 +105,9 @@ func (m *Machine) judgeContainers(n *node, t *history.Tick) {
 			s = &subject{Incarnation: r.Sample.Incarnation}
 			n.Containers[r.Sample.ID] = s
 		}
-		in.Sample, in.Reading, in.Span = r.Sample, r, meter.Lived(t, r)
+		in.Sample = r.Sample
+		in.Reading = r
+		in.Span = meter.Lived(t, r)
 		in.Tenant = m.tenants.Of(n.Name, &r.Sample.Workload)
 		scope.Windows.Observe(in, &s.Memory)
 		for _, rule := range scope.Rules {

@@ -137,7 +137,9 @@ func every(*alert) bool { return true }
 
 func (e *evaluator) resolve(firing *schema.Alert, values map[string]float64, now time.Time, late bool) {
 	resolved := *firing
-	resolved.State, resolved.TimeUS, resolved.Values = schema.Resolved, max(now.UnixMicro(), firing.FiredUS), values
+	resolved.State = schema.Resolved
+	resolved.TimeUS = max(now.UnixMicro(), firing.FiredUS)
+	resolved.Values = values
 	if values == nil {
 		resolved.Values = map[string]float64{}
 	}

@@ -22,7 +22,10 @@ type tenantJudge struct{ *Machine }
 
 func (m tenantJudge) Write(report *shares.Report) error {
 	scope, in := &m.rules.Scopes[expression.Tenant], &m.input
-	in.Sample, in.Reading, in.Time, in.Span = &m.blank, nil, report.Time, sharesInterval
+	in.Sample = &m.blank
+	in.Reading = nil
+	in.Time = report.Time
+	in.Span = sharesInterval
 	in.ClusterShare = clusterShares(report)
 	m.blank = schema.Message{}
 	rows := report.Tenants()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/usagebus/usagebus/internal/text/plain"
 	"github.com/usagebus/usagebus/schema"
@@ -47,11 +48,11 @@ func (f Format) Header() string {
 	if f != CSV {
 		return ""
 	}
-	header := "tick,time,basis,tenant,name"
+	names := []string{"tick", "time", "basis", "tenant", "name"}
 	for _, field := range csvFields {
-		header += "," + field.String()
+		names = append(names, field.String())
 	}
-	return header + "\n"
+	return strings.Join(names, ",") + "\n"
 }
 
 // appendMesos writes the eight columns of the SharesPrinter, whatever other resources there are.

@@ -63,7 +63,9 @@ func (r *Report) Tenants() []Row {
 
 // Message makes m the wire's form of a row.
 func (r *Report) Message(row *Row, m *schema.Message) {
-	m.Type, m.TimeUS, m.Basis = schema.TypeShare, r.Time.UnixMicro(), string(r.Basis)
+	m.Type = schema.TypeShare
+	m.TimeUS = r.Time.UnixMicro()
+	m.Basis = string(r.Basis)
 	m.Tenant, m.Name = row.Tenant, row.Name
 	m.Values = schema.Values{}
 	m.Values.Set(schema.Weight, row.Weight)

@@ -95,7 +95,9 @@ func (m *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 		n = new(node)
 		m.state.Nodes[t.Heartbeat.Node] = n
 	}
-	n.Heard, n.Due, n.Interval = clock.Now, t.Next(), t.Interval()
+	n.Heard = clock.Now
+	n.Due = t.Next()
+	n.Interval = t.Interval()
 	if !hasRates(t) && needsRates(t, m.config.Basis) {
 		n.Periods = nil
 		return nil

@@ -61,7 +61,8 @@ func nextBlock(text []byte) (x index, length int) {
 func widen(heads []Head, by Head) []Head {
 	for i := len(heads) - 1; i >= max(0, len(heads)-maxHeads); i-- {
 		if h := &heads[i]; h.HourBatch == by.HourBatch && h.DayBatch == by.DayBatch {
-			h.StartUS, h.EndUS = min(h.StartUS, by.StartUS), max(h.EndUS, by.EndUS)
+			h.StartUS = min(h.StartUS, by.StartUS)
+			h.EndUS = max(h.EndUS, by.EndUS)
 			return heads
 		}
 	}

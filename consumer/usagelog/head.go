@@ -80,6 +80,7 @@ func (p *peeker) peek(line []byte) (Head, bool) {
 	if !ok || !isDay || isHour != hasHour || startErr != nil || endErr != nil {
 		return Head{}, false
 	}
-	p.text, p.head = append(p.text[:0], line[:len(line)-len(rest)]...), Head{start, end, dayBatch, hourBatch}
+	p.text = append(p.text[:0], line[:len(line)-len(rest)]...)
+	p.head = Head{start, end, dayBatch, hourBatch}
 	return p.head, true
 }

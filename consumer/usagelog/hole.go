@@ -57,7 +57,7 @@ func (l *Machine) writeHoles(n *node, p *piece) {
 		l.writeHole(hole{node: n.Name, cause: Reboot, startUS: sinceUS, endUS: p.fromUS})
 	}
 	cause := gapBefore(t)
-	hasVanished := t.Heartbeat.MissedWorkload || slices.ContainsFunc(t.Series, isVanished)
+	hasVanished := t.Heartbeat.MissedWorkload || hasVanishedSeries(t)
 	if cause == "" && !hasVanished {
 		return
 	}
@@ -87,10 +87,15 @@ func gapBefore(t *history.Tick) Cause {
 	return ""
 }
 
-// isVanished reports whether a cgroup went before its last usage was read. What a process tree
+// hasVanishedSeries reports whether a cgroup went before its last usage was read. What a process tree
 // or a user's own workload used at the end is no hole, since it stays in the workload around it.
-func isVanished(r history.Reading) bool {
-	return r.Ended && !r.Sample.Final && r.Sample.Source != "procfs" && r.Sample.NamedBy == ""
+func hasVanishedSeries(t *history.Tick) bool {
+	for i := range t.Series { // A reading is too large to copy.
+		if r := &t.Series[i]; r.Ended && !r.Sample.Final && r.Sample.Source != "procfs" && r.Sample.NamedBy == "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (h *hole) measure(t *history.Tick) {
@@ -116,7 +121,8 @@ func (l *Machine) writeBaselineHole(n *node, p *piece) {
 		// The node is new, and its first ticks never came. They are taken to have been the size of this one.
 		ticks := math.Ceil(float64(earlier) / float64(beat.Messages))
 		lengthUS := int64(min(ticks*float64(t.Interval().Microseconds()), float64(beat.UptimeUS)))
-		h.cause, h.startUS = Lost, max(l.state.BeganUS, p.toUS-lengthUS)
+		h.cause = Lost
+		h.startUS = max(l.state.BeganUS, p.toUS-lengthUS)
 	default:
 		return
 	}
@@ -144,7 +150,8 @@ func (l *Machine) noteRefused(h hole) {
 	at := slices.IndexFunc(l.state.Refused, func(open hole) bool { return open.node == h.node })
 	if at >= 0 {
 		open := &l.state.Refused[at]
-		open.startUS, open.endUS = min(open.startUS, h.startUS), max(open.endUS, h.endUS)
+		open.startUS = min(open.startUS, h.startUS)
+		open.endUS = max(open.endUS, h.endUS)
 		return
 	}
 	if len(l.state.Refused) == maxRefused {

@@ -81,7 +81,9 @@ func (l *Machine) Name() string { return "log" }
 // Observe implements [consumer.Machine].
 func (l *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 	n := l.nodeOf(t)
-	n.Heard, n.Interval, n.Late = clock.Now, t.Interval(), t.Late
+	n.Heard = clock.Now
+	n.Interval = t.Interval()
+	n.Late = t.Late
 	p := n.spanOf(t)
 	if p.toUS <= n.Logged.UsageUS {
 		l.recall(n, &p)

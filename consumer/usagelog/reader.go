@@ -62,7 +62,9 @@ func (r *Reader) Read(ctx context.Context, stored Stored) error {
 		stored.Path, stored.Compressed = stored.Path+CompressedSuffix, true
 		file, err = os.Open(stored.Path)
 	}
-	r.file, r.line, r.decoder.wantsSketches = stored, 0, r.Sketches
+	r.file = stored
+	r.line = 0
+	r.decoder.wantsSketches = r.Sketches
 	if err != nil {
 		r.Damaged(Damage{Path: stored.Path, Err: errors.Unwrap(err)})
 		return nil

@@ -40,7 +40,8 @@ func (l *Machine) send() error {
 	if len(l.line) > 0 {
 		err = errors.Join(err, l.sink.Append(l.file, l.line))
 	}
-	l.line, l.err = l.line[:0], nil
+	l.line = l.line[:0]
+	l.err = nil
 	return err
 }
 
@@ -194,8 +195,10 @@ func (b *line) usage(s *series, u *usage) {
 	for slot, setting := range s.Settings {
 		b.ifKnown(setting, settings[slot].String())
 	}
-	for slot := range u.Gauges {
-		b.gauge(gauges[slot], &u.Gauges[slot])
+	for _, field := range gauges {
+		if values := u.Gauges[field]; values != nil {
+			b.gauge(field, values)
+		}
 	}
 }
 

@@ -45,7 +45,9 @@ func (l *Machine) identify(n *node, s *series, w *schema.Workload, nowUS int64) 
 func (l *Machine) splitOff(n *node, s *series) {
 	l.addOpenHourToLife(s)
 	former := &series{Workload: s.Workload, Settings: slices.Clone(s.Settings), Ended: true, Window: s.Window, Hour: s.Hour, Day: s.Day}
-	s.Window, s.Hour, s.Day = usage{}, rollup{}, rollup{}
+	s.Window = usage{}
+	s.Hour = rollup{}
+	s.Day = rollup{}
 	n.Series = append(n.Series, former)
 	n.ended++
 }

@@ -59,7 +59,9 @@ func restoreNode(saved *savedNode[savedSeries]) (*node, error) {
 
 func (saved *savedSeries) restoreTo(s *series) error {
 	s.Workload, s.Window = saved.Workload.restore(), saved.Window.restore()
-	s.Peak, s.Written, s.Ended = saved.Peak.restore(), saved.Written, saved.Ended
+	s.Peak = saved.Peak.restore()
+	s.Written = saved.Written
+	s.Ended = saved.Ended
 	for _, setting := range saved.Settings {
 		s.Settings = append(s.Settings, setting.restore())
 	}
@@ -99,7 +101,9 @@ func (saved *savedUsage) restore() usage {
 		u.Resources[resource] = resourceUsage{Used: r.Used.restore(), Allocated: allocated, Unallocated: r.Unallocated}
 	}
 	for slot, gauge := range saved.Gauges[:min(len(saved.Gauges), len(gauges))] {
-		*u.gauge(slot) = gauge.restore()
+		if gauge.Max.Known {
+			*u.gauge(gauges[slot]) = gauge.restore()
+		}
 	}
 	return u
 }

@@ -148,11 +148,11 @@ func usageIn(r *Record, line *fastjson.Value) usage {
 			u.Rise.add(slot, line.GetInt64(field.String()))
 		}
 	}
-	for slot, field := range gauges {
+	for _, field := range gauges {
 		if line.Exists(field.String()) { // Only its highest value was written.
-			u.gauge(slot).Max.Add(line.GetFloat64(field.String()), 0)
+			u.gauge(field).Max.Add(line.GetFloat64(field.String()), 0)
 		} else if meters := metersIn(line, field, u.Seconds); meters.Count > 0 {
-			*u.gauge(slot) = meters
+			*u.gauge(field) = meters
 		}
 	}
 	for resource := range schema.Resources {

@@ -1,6 +1,8 @@
 package usagelog
 
 import (
+	"cmp"
+
 	"github.com/usagebus/usagebus/consumer/meter"
 	"github.com/usagebus/usagebus/schema"
 )
@@ -79,8 +81,10 @@ func (u *usage) save() savedUsage {
 		allocated := savedIntegral{Sum: r.Allocated.Sum, Seconds: r.Allocated.Seconds}
 		saved.Resources[resource] = savedResource{Used: saveSummary(&r.Used), Allocated: allocated, Unallocated: r.Unallocated}
 	}
-	for slot := range u.Gauges {
-		saved.Gauges = append(saved.Gauges, saveSummary(&u.Gauges[slot]))
+	if u.Gauges != nil {
+		for _, field := range gauges {
+			saved.Gauges = append(saved.Gauges, saveSummary(cmp.Or(u.Gauges[field], new(meter.Summary))))
+		}
 	}
 	return saved
 }

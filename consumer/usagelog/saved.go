@@ -100,14 +100,15 @@ type savedLabel struct {
 	Value string `msgpack:"value"`
 }
 
-type savedRollup struct {
-	// Usage is a savedUsage as msgpack, so an upgrade of that type must reach in here too.
-	Usage []byte `msgpack:"usage"`
-	// Sketches has one for each resource, encoded as in the log's records.
-	Sketches [][]byte `msgpack:"sketches"`
-}
-
 // The types below are arrays, since the names of their fields would be most of the state.
+
+type savedRollup struct {
+	_msgpack struct{} `msgpack:",as_array"` //nolint:unused // the codec reads its tag
+	// Usage is a savedUsage as msgpack, so an upgrade of that type must reach in here too.
+	Usage []byte
+	// Sketches has one for each resource, encoded as in the log's records.
+	Sketches [][]byte
+}
 
 type savedUsage struct {
 	_msgpack            struct{} `msgpack:",as_array"` //nolint:unused // the codec reads its tag

@@ -17,8 +17,8 @@ type usage struct {
 	Seconds, Unobserved float64
 	Rise                rises
 	Resources           [schema.Resources]resourceUsage
-	// Gauges is nil, or has a slot for each of [gauges].
-	Gauges []meter.Summary
+	// Gauges has those of [gauges] that had a value. It is nil for most series.
+	Gauges map[schema.Field]*meter.Summary
 	// Peak is the highest memory usage, and WorkingPeak the highest working set, that the kernel's peak shows.
 	Peak, WorkingPeak Number
 }
@@ -60,12 +60,15 @@ func (r *resourceUsage) merge(other *resourceUsage) {
 	r.Unallocated += other.Unallocated
 }
 
-// gauge returns the meter in a slot. A series that has no gauges never pays for them.
-func (u *usage) gauge(slot int) *meter.Summary {
+// gauge returns a field's meter, which it makes if need be.
+func (u *usage) gauge(field schema.Field) *meter.Summary {
 	if u.Gauges == nil {
-		u.Gauges = make([]meter.Summary, len(gauges))
+		u.Gauges = map[schema.Field]*meter.Summary{}
 	}
-	return &u.Gauges[slot]
+	if u.Gauges[field] == nil {
+		u.Gauges[field] = new(meter.Summary)
+	}
+	return u.Gauges[field]
 }
 
 func (u *usage) isEmpty() bool { return u.LastUS == 0 }
@@ -83,8 +86,8 @@ func (u *usage) merge(other *usage) {
 	for resource := range u.Resources {
 		u.Resources[resource].merge(&other.Resources[resource])
 	}
-	for slot := range other.Gauges {
-		u.gauge(slot).Merge(&other.Gauges[slot])
+	for field, values := range other.Gauges {
+		u.gauge(field).Merge(values)
 	}
 	u.Peak.Raise(other.Peak)
 	u.WorkingPeak.Raise(other.WorkingPeak)
@@ -111,6 +114,17 @@ func (p *piece) partAt(us int64) float64 {
 		return 1
 	}
 	return float64(us-p.fromUS) / float64(p.toUS-p.fromUS)
+}
+
+// timeAt is the inverse of partAt. Nearly every series lives through the whole span, so its ends are not worked out.
+func (p *piece) timeAt(part float64) int64 {
+	switch part {
+	case 0:
+		return p.fromUS
+	case 1:
+		return p.toUS
+	}
+	return p.fromUS + int64(math.Round(part*float64(p.toUS-p.fromUS)))
 }
 
 // life returns when a series lived, as parts of the tick's span.
@@ -146,8 +160,7 @@ func (p *piece) share(r *history.Reading) (before, through float64) {
 func (u *usage) add(p *piece, r *history.Reading, before, through float64, hour *sketches) {
 	t, values := p.tick, &r.Sample.Values
 	born, died := p.life(r)
-	wall := func(part float64) int64 { return p.fromUS + int64(math.Round(part*float64(p.toUS-p.fromUS))) }
-	u.cover(wall(max(born, p.begin)), wall(min(died, p.end)))
+	u.cover(p.timeAt(max(born, p.begin)), p.timeAt(min(died, p.end)))
 	for slot, field := range counters {
 		if rise, known := r.Rise.Get(field); known {
 			u.Rise.add(slot, int64(math.RoundToEven(rise*through)-math.RoundToEven(rise*before)))
@@ -159,9 +172,9 @@ func (u *usage) add(p *piece, r *history.Reading, before, through float64, hour 
 	if t.NewRun && t.Span > history.MissedTicks*t.Interval() {
 		u.Unobserved += span.Seconds()
 	}
-	for slot, field := range gauges {
+	for _, field := range gauges {
 		if value, known := values.Get(field); known {
-			u.gauge(slot).Add(value, span)
+			u.gauge(field).Add(value, span)
 		}
 	}
 	for resource := range schema.Resources {
@@ -196,7 +209,7 @@ func (r *resourceUsage) add(used, allocated Number, span time.Duration, hour *me
 	}
 	if value, isSet := allocated.Get(); isSet {
 		r.Allocated.Add(value, span)
-	} else {
+	} else if used.IsKnown() {
 		r.Unallocated += used.OrZero() * span.Seconds()
 	}
 }

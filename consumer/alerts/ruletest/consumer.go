@@ -36,7 +36,8 @@ func (l *loader) consumerSeries(s *series, e seriesEntry) {
 		case err != nil:
 			l.fail(written.Line, "%s: %v", name, err)
 		}
-		s.consumer.values[name], s.end = runs, max(s.end, s.start+count)
+		s.consumer.values[name] = runs
+		s.end = max(s.end, s.start+count)
 	}
 }
 

@@ -123,7 +123,8 @@ func (l *loader) test(t *Test, e testEntry) {
 	}
 	for _, entry := range e.Series {
 		s := l.series(t, entry)
-		t.series, t.ticks = append(t.series, s), max(t.ticks, s.end)
+		t.series = append(t.series, s)
+		t.ticks = max(t.ticks, s.end)
 	}
 	for _, entry := range e.Expect {
 		x := l.expectation(t, entry)

@@ -58,7 +58,10 @@ func (p *publisher) sample(messages []schema.Message, s *series, tick int) []sch
 	m.StartUptimeUS = p.uptimeUS(s.start)
 	event := func(what schema.Event) schema.Message {
 		e := m
-		e.Type, e.Event, e.EventUptimeUS, e.Final = schema.TypeEvent, what, p.uptimeUS(tick), what == schema.EventExit
+		e.Type = schema.TypeEvent
+		e.Event = what
+		e.EventUptimeUS = p.uptimeUS(tick)
+		e.Final = what == schema.EventExit
 		return e
 	}
 	if tick == s.start && tick > 0 {

@@ -96,7 +96,8 @@ func (l *loader) publishedSeries(t *Test, s *series, e seriesEntry) {
 		case err != nil:
 			l.fail(written.Line, "%s: %v", name, err)
 		}
-		s.values[field], s.end = runs, max(s.end, s.start+count)
+		s.values[field] = runs
+		s.end = max(s.end, s.start+count)
 	}
 	for _, at := range e.OOM {
 		s.ooms = append(s.ooms, l.tick(t, at))
@@ -130,7 +131,8 @@ func parseRuns(text string) (runs []run, count int, err error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		runs, count = append(runs, r), count+r.count
+		runs = append(runs, r)
+		count = count+r.count
 	}
 	return runs, count, nil
 }

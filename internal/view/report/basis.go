@@ -88,7 +88,8 @@ func (b *Basis) cover(p piece, fromUS, toUS int64) {
 
 func (b *Basis) widen(fromUS, toUS int64) {
 	if toUS != 0 {
-		b.firstUS, b.lastUS = min(cmp.Or(b.firstUS, fromUS), fromUS), max(b.lastUS, toUS)
+		b.firstUS = min(cmp.Or(b.firstUS, fromUS), fromUS)
+		b.lastUS = max(b.lastUS, toUS)
 	}
 }
 

@@ -108,7 +108,8 @@ func (f *holeFinder) cut(fromUS, toUS int64) (parts stretches) {
 			f.days[day.Unix()] = f.query.stretchesOf(day)
 		}
 		for _, s := range f.days[day.Unix()].touching(fromUS, toUS) {
-			s.fromUS, s.toUS = max(s.fromUS, fromUS), min(s.toUS, toUS)
+			s.fromUS = max(s.fromUS, fromUS)
+			s.toUS = min(s.toUS, toUS)
 			if last := len(parts) - 1; last >= 0 && parts[last].bucket == s.bucket {
 				parts[last].toUS = s.toUS
 			} else {

@@ -46,7 +46,9 @@ func (c *compiler) call(name string, n *ast.CallNode) term {
 		spec := c.window(name, args[:len(args)-1])
 		c.inside--
 		if spec != nil && c.err == nil {
-			spec.text, spec.width, c.result.Windowed = n.String(), width, true
+			spec.text = n.String()
+			spec.width = width
+			c.result.Windowed = true
 			read, c.err = c.windows.add(spec)
 		}
 	} else {

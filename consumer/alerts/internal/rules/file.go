@@ -114,7 +114,9 @@ func (l *loader) fail(line int, format string, args ...any) {
 
 func (l *loader) add(number int, e *entry) {
 	r := &Rule{Name: strings.TrimSpace(e.Alert.Text)}
-	l.name, l.line, l.err = cmp.Or(r.Name, fmt.Sprint("rule ", number)), cmp.Or(e.Alert.Line, e.Scope.Line, e.When.Line), nil
+	l.name = cmp.Or(r.Name, fmt.Sprint("rule ", number))
+	l.line = cmp.Or(e.Alert.Line, e.Scope.Line, e.When.Line)
+	l.err = nil
 	l.checkKeys(e)
 	if !ruleName.MatchString(r.Name) || len(r.Name) > schema.MaxNameBytes {
 		l.fail(0, `it needs a name, such as "alert: MemoryNearLimit": up to 200 bytes of letters, digits, spaces and _ . : -`)
