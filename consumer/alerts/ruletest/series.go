@@ -132,7 +132,7 @@ func parseRuns(text string) (runs []run, count int, err error) {
 			return nil, 0, err
 		}
 		runs = append(runs, r)
-		count = count+r.count
+		count += r.count
 	}
 	return runs, count, nil
 }
