@@ -32,19 +32,19 @@ func (s *scrape) take(view *fleet.View, only []string, boots boots) {
 	snapshot := viewmodel.Take(view, 0)
 	if len(only) == 0 {
 		s.containers = slices.Grow(s.containers, snapshot.Containers) // at once, as growing would take five times the memory
-		for row := range viewmodel.Tenants.Rows(snapshot, viewmodel.Target{}) {
+		viewmodel.Tenants.Each(snapshot, viewmodel.Target{}, func(row viewmodel.Row) {
 			var share schema.Message
 			view.Shares.Message(row.Tenant, &share)
 			t := next(&s.tenants)
 			t.labels = t.labels.With("tenant", row.About.Tenant)
 			t.values, t.fairShare = share.Values, row.FairShare()
-		}
+		})
 	}
-	for node := range viewmodel.Nodes.Rows(snapshot, viewmodel.Target{}) {
+	viewmodel.Nodes.Each(snapshot, viewmodel.Target{}, func(node viewmodel.Row) {
 		if len(only) == 0 || slices.Contains(only, node.Name) {
 			s.takeNode(snapshot, &node, boots.of(node.Node))
 		}
-	}
+	})
 }
 
 func (s *scrape) takeNode(snapshot *viewmodel.Snapshot, node *viewmodel.Row, bootUS int64) {
@@ -54,14 +54,14 @@ func (s *scrape) takeNode(snapshot *viewmodel.Snapshot, node *viewmodel.Row, boo
 	if viewmodel.Known(node.Age()) {
 		n.startUS = bootUS
 	}
-	for row := range viewmodel.Containers.Rows(snapshot, node.About) {
+	viewmodel.Containers.Each(snapshot, node.About, func(row viewmodel.Row) {
 		c := next(&s.containers)
 		c.labels = appendContainerLabels(c.labels, row.Container)
 		c.values, c.timeUS = *row.Values(), row.Node.Time.UnixMicro()
 		if viewmodel.Known(row.Age()) {
 			c.startUS = bootUS + row.Sample.StartUptimeUS
 		}
-	}
+	})
 }
 
 // next adds an empty series, with the room that an earlier scrape left for labels.

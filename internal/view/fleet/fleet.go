@@ -210,7 +210,8 @@ func (f *Fleet) forgetSilent(silent []string, now time.Time) {
 func (f *Fleet) Write(report *shares.Report) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	rows := append(f.view.Shares.Rows[:0], report.Rows...)
+	rows := f.view.Shares.Rows
+	rows = append(rows[:0], report.Rows...)
 	f.view.Shares = *report
 	f.view.Shares.Rows = rows
 	for i := range rows {

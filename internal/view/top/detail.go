@@ -46,7 +46,7 @@ func detail(s *viewmodel.Snapshot, row *viewmodel.Row, a area) []string {
 	}
 	lines := flow(append(facts, row.Facts()...), a.width)
 	for _, alert := range s.Headlines(viewmodel.Target{Node: row.About.Node, ID: row.About.ID}) {
-		lines = append(lines, lookOf(alert.Trouble, normal).of("▲ "+plain.Terminal(alert.Name))+" "+plain.Terminal(alert.Summary()))
+		lines = append(lines, lookOf(alert.Trouble(), normal).of("▲ "+plain.Terminal(alert.Name))+" "+plain.Terminal(alert.Summary()))
 	}
 	lines = append(lines, "")
 	fields := append([]string{""}, measures(row, a.width)...)
@@ -72,7 +72,7 @@ func measures(row *viewmodel.Row, width int) []string {
 func headlines(firing []*viewmodel.Row, width int) string {
 	line := ""
 	for i, alert := range firing {
-		item := lookOf(alert.Trouble, normal).of("▲ "+shorten(alert.Name, width/3)) + " " + shorten(alert.Subject(), width/3) + "  "
+		item := lookOf(alert.Trouble(), normal).of("▲ "+shorten(alert.Name, width/3)) + " " + shorten(alert.Subject(), width/3) + "  "
 		more := faint.of("+" + count(float64(len(firing)-i)) + " more")
 		needed := widthOf(line + item)
 		if i < len(firing)-1 {

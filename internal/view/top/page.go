@@ -126,8 +126,8 @@ func (p *page) line(index int, zoom int64) string {
 		cells[i] = place.cell(row, zoom)
 	}
 	mark := " "
-	if row.Trouble != viewmodel.Neutral {
-		mark = lookOf(row.Trouble, normal).of("▲")
+	if row.Trouble() != viewmodel.Neutral {
+		mark = lookOf(row.Trouble(), normal).of("▲")
 	}
 	if index != p.cursor {
 		return mark + " " + strings.Join(cells, " ")

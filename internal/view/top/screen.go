@@ -81,7 +81,7 @@ func (m *model) title(state state) string {
 		left += " " + hot.of("+"+count(float64(s.SilentNodes))+" silent")
 	}
 	left += "  " + plural(s.Containers, "container") + "  " + plural(s.Tenants, "tenant")
-	if s.Basis() == shares.Allocation {
+	if s.Basis == shares.Allocation {
 		left += " by allocation"
 	}
 	right := state.look.of(state.badge) + " "
@@ -105,11 +105,11 @@ func (m *model) meters() string {
 
 func meter(total viewmodel.Use, width int) string {
 	name := bold.of(strings.ToUpper(total.Resource.String())) + " "
-	text := faint.of(" -")
-	if viewmodel.Known(total.Part) {
-		text = " " + bold.of(padLeft(percent(total.Part), 3)) + " "
+	if !viewmodel.Known(total.Part) {
+		return name + bar(0, width-widthOf(name)-2, good) + faint.of(" -")
 	}
-	if viewmodel.Known(total.Part) && width >= 32 {
+	text := " " + bold.of(padLeft(percent(total.Part), 3)) + " "
+	if width >= 32 {
 		capacity := format(total.Unit, total.Limit)
 		if total.Unit == viewmodel.Cores {
 			capacity = count(total.Limit) + " " + total.Noun

@@ -28,18 +28,16 @@ var Alerts = &Kind{
 	}, 0),
 	empty:    "No alert is firing.",
 	sortedBy: "since",
-	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+	all: func(s *Snapshot, _ Target, visit func(Row)) {
 		for _, a := range slices.AppendSeq(slices.Clone(s.view.Resolved), maps.Values(s.view.Firing)) {
-			if !yield(s.alertRow(a)) {
-				return
-			}
+			visit(s.alertRow(a))
 		}
 	},
 	words: func(dst []string, r *Row) []string {
 		dst = append(dst, r.Name, string(r.Alert.State), r.Summary())
 		return slices.AppendSeq(dst, maps.Values(r.Alert.Labels))
 	},
-	group: func(r *Row) int { return -int(r.Trouble) },
+	group: func(r *Row) int { return -int(r.Trouble()) },
 	tie:   newestAlert,
 }
 
@@ -50,12 +48,12 @@ func (s *Snapshot) Headlines(scope Target) (rows []*Row) {
 			rows = append(rows, new(s.alertRow(a)))
 		}
 	}
-	slices.SortFunc(rows, func(a, b *Row) int { return cmp.Or(cmp.Compare(b.Trouble, a.Trouble), newestAlert(a, b)) })
+	slices.SortFunc(rows, func(a, b *Row) int { return cmp.Or(cmp.Compare(b.Trouble(), a.Trouble()), newestAlert(a, b)) })
 	return rows
 }
 
 func (s *Snapshot) alertRow(a *schema.Alert) Row {
-	return Row{About: alertTarget(a), Name: a.Alert, Trouble: severityOf(a), Alert: a, snapshot: s}
+	return Row{About: alertTarget(a), Name: a.Alert, Alert: a, snapshot: s}
 }
 
 func alertTarget(a *schema.Alert) Target {
@@ -80,7 +78,7 @@ func severityOf(a *schema.Alert) Level {
 }
 
 // alertLevel is an alert's severity while it fires. That it has resolved is good news.
-func alertLevel(r *Row) Level { return max(r.Trouble, Good) }
+func alertLevel(r *Row) Level { return max(r.Trouble(), Good) }
 
 // Status returns an alert's state and severity in one word.
 func (r *Row) Status() string {
@@ -109,22 +107,13 @@ func (r *Row) Lasted() float64 {
 	return float64(end/1e6 - r.Alert.FiredUS/1e6)
 }
 
-// troubles has the level of the gravest alert that fires about each thing, or about something in it.
-type troubles struct {
-	tenants, nodes map[string]Level
-	containers     map[string]map[string]Level // by node, and then by id
-}
-
-func troublesOf(view *fleet.View) troubles {
-	t := troubles{map[string]Level{}, map[string]Level{}, map[string]map[string]Level{}}
+func troublesOf(view *fleet.View) map[Target]Level {
+	troubles := map[Target]Level{}
 	for _, a := range view.Firing {
-		about, level := alertTarget(a), severityOf(a)
-		t.tenants[about.Tenant] = max(t.tenants[about.Tenant], level)
-		t.nodes[about.Node] = max(t.nodes[about.Node], level)
-		if t.containers[about.Node] == nil {
-			t.containers[about.Node] = map[string]Level{}
+		about := alertTarget(a)
+		for _, t := range [...]Target{{Tenant: about.Tenant}, {Node: about.Node}, {Node: about.Node, ID: about.ID}} {
+			troubles[t] = max(troubles[t], severityOf(a))
 		}
-		t.containers[about.Node][about.ID] = max(t.containers[about.Node][about.ID], level)
 	}
-	return t
+	return troubles
 }

@@ -3,7 +3,6 @@ package viewmodel
 import (
 	"cmp"
 	"fmt"
-	"iter"
 	"slices"
 	"strings"
 
@@ -69,8 +68,8 @@ type Kind struct {
 
 	empty    string // what a list with no rows says
 	sortedBy string // the key of the usual order
-	// all yields the rows, and may leave out those beyond a scope.
-	all func(s *Snapshot, scope Target, yield func(Row) bool)
+	// all visits the rows, and may leave out those beyond a scope.
+	all func(s *Snapshot, scope Target, visit func(Row))
 	// words appends the texts that a filter looks in.
 	words func(dst []string, r *Row) []string
 	// group is optional, and orders rows before the sorted column does.
@@ -82,11 +81,13 @@ type Kind struct {
 // Kinds has them all, in the order of a terminal's tabs.
 var Kinds = [...]*Kind{Containers, Tenants, Nodes, Alerts, Events}
 
-// Rows yields the rows within a scope, in no order.
-func (k *Kind) Rows(s *Snapshot, scope Target) iter.Seq[Row] {
-	return func(yield func(Row) bool) {
-		k.all(s, scope, func(r Row) bool { return !scope.holds(r.About) || yield(r) })
-	}
+// Each visits the rows within a scope, in no order.
+func (k *Kind) Each(s *Snapshot, scope Target, visit func(Row)) {
+	k.all(s, scope, func(r Row) {
+		if scope.holds(r.About) {
+			visit(r)
+		}
+	})
 }
 
 // column finds a column by its key or its alias, in any letter case.

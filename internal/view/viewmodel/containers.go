@@ -27,13 +27,10 @@ var Containers = &Kind{
 	), schema.InContainer),
 	empty:    "No container is running here.",
 	sortedBy: "cpu",
-	all: func(s *Snapshot, scope Target, yield func(Row) bool) {
+	all: func(s *Snapshot, scope Target, visit func(Row)) {
 		for n := range s.nodesIn(scope) {
-			troubles := s.troubles.containers[n.Heartbeat.Node]
 			for _, c := range n.Containers {
-				if !yield(s.containerRow(n, c, troubles)) {
-					return
-				}
+				visit(s.containerRow(n, c))
 			}
 		}
 	},
@@ -44,12 +41,9 @@ var Containers = &Kind{
 	tie: byTarget,
 }
 
-func (s *Snapshot) containerRow(n *fleet.Node, c *fleet.Container, troubles map[string]Level) Row {
+func (s *Snapshot) containerRow(n *fleet.Node, c *fleet.Container) Row {
 	m := &c.Sample
-	return Row{
-		About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID), Trouble: troubles[m.ID],
-		Sample: m, Node: n, Container: c, snapshot: s,
-	}
+	return Row{About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID), Sample: m, Node: n, Container: c, snapshot: s}
 }
 
 func containerColumns(res *resource) []*Column {

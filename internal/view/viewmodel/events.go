@@ -27,13 +27,11 @@ var Events = &Kind{
 	}, schema.InEvent),
 	empty:    "No container has started, ended or been killed lately.",
 	sortedBy: "time",
-	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+	all: func(s *Snapshot, _ Target, visit func(Row)) {
 		for i := range s.view.Events {
 			e := &s.view.Events[i]
 			m := &e.Message
-			if !yield(Row{About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID, m.Node), Sample: m, Event: e, snapshot: s}) {
-				return
-			}
+			visit(Row{About: Target{m.Tenant, m.Node, m.ID}, Name: cmp.Or(m.Name, m.ID, m.Node), Sample: m, Event: e, snapshot: s})
 		}
 	},
 	words: func(dst []string, r *Row) []string {

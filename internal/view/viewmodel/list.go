@@ -59,7 +59,7 @@ func (l *List) Load(s *Snapshot) {
 	if l.Kind == Containers && l.Scope == (Target{}) {
 		l.inScope = slices.Grow(l.inScope, s.Containers) // at once, as growing would take five times the memory
 	}
-	l.inScope = slices.AppendSeq(l.inScope, l.Kind.Rows(s, l.Scope))
+	l.Kind.Each(s, l.Scope, func(r Row) { l.inScope = append(l.inScope, r) })
 	l.Arrange()
 }
 

@@ -35,11 +35,9 @@ var Nodes = &Kind{
 	), schema.InNode),
 	empty:    "No node is publishing.",
 	sortedBy: "cpu%",
-	all: func(s *Snapshot, scope Target, yield func(Row) bool) {
+	all: func(s *Snapshot, scope Target, visit func(Row)) {
 		for n := range s.nodesIn(scope) {
-			if !yield(s.nodeRow(n)) {
-				return
-			}
+			visit(s.nodeRow(n))
 		}
 	},
 	words: func(dst []string, r *Row) []string { return append(dst, r.Name, nodeState(r)) },
@@ -57,7 +55,7 @@ func (s *Snapshot) nodesIn(scope Target) iter.Seq[*fleet.Node] {
 
 func (s *Snapshot) nodeRow(n *fleet.Node) Row {
 	name := n.Heartbeat.Node
-	return Row{About: Target{Node: name}, Name: name, Trouble: s.troubles.nodes[name], Sample: &n.Heartbeat, Node: n, snapshot: s}
+	return Row{About: Target{Node: name}, Name: name, Sample: &n.Heartbeat, Node: n, snapshot: s}
 }
 
 // SilentSince returns the time of a silent node's last tick, in Unix seconds. For any other row it is unknown.

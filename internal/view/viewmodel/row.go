@@ -17,8 +17,6 @@ type Row struct {
 	// About is where opening the row leads, and what a scope is held against.
 	About Target
 	Name  string
-	// Trouble is the level of the gravest alert that fires about it.
-	Trouble Level
 
 	// Sample is a container's sample, a node's heartbeat or an event's message. Take its figures from [Row.Values].
 	Sample *schema.Message
@@ -43,6 +41,19 @@ func (r *Row) Key() string {
 		return r.About.Tenant
 	}
 	return r.About.Node + "\n" + r.About.ID
+}
+
+// Trouble returns an alert's severity while it fires, or that of the gravest alert about a container, a node or a tenant.
+func (r *Row) Trouble() Level {
+	switch {
+	case r.Alert != nil:
+		return severityOf(r.Alert)
+	case r.Node != nil:
+		return r.snapshot.troubles[Target{Node: r.About.Node, ID: r.About.ID}]
+	case r.Tenant != nil:
+		return r.snapshot.troubles[r.About]
+	}
+	return Neutral
 }
 
 var noValues schema.Values

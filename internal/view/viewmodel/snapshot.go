@@ -12,23 +12,28 @@ import (
 // into the [fleet.View], as its rows do, so use both only while that is lent.
 type Snapshot struct {
 	// Time is that of the newest tick, or zero before the first.
-	Time time.Time
+	Time time.Time `json:"-"`
 	// Nodes counts the live ones, and Tenants leaves out what is unattributed.
-	Nodes, SilentNodes, Containers, Tenants, Firing int
+	Nodes       int          `json:"nodes"`
+	SilentNodes int          `json:"silentNodes"`
+	Containers  int          `json:"containers"`
+	Tenants     int          `json:"tenants"`
+	Firing      int          `json:"firing"`
+	Basis       shares.Basis `json:"basis"`
 	// Totals has the live nodes' use of each resource that the fleet has.
-	Totals []Use
+	Totals []Use `json:"-"`
 
 	view           *fleet.View
 	sharesInterval time.Duration
 	has            [schema.Resources]bool
-	troubles       troubles
-	members        map[string]int // containers by tenant, counted when first asked for
+	troubles       map[Target]Level // of the gravest alert about each thing, or about something in it
+	members        map[string]int   // containers by tenant, counted when first asked for
 }
 
 // Take sums up a view. The interval is the time between two ticks of shares.
 func Take(view *fleet.View, sharesInterval time.Duration) *Snapshot {
 	s := &Snapshot{
-		Time: view.Time, Tenants: len(view.Shares.Tenants()), Firing: len(view.Firing),
+		Time: view.Time, Tenants: len(view.Shares.Tenants()), Firing: len(view.Firing), Basis: view.Shares.Basis,
 		view: view, sharesInterval: sharesInterval, troubles: troublesOf(view),
 	}
 	for _, n := range view.Nodes {
@@ -49,25 +54,20 @@ func Take(view *fleet.View, sharesInterval time.Duration) *Snapshot {
 	return s
 }
 
-// Basis says what the shares are of.
-func (s *Snapshot) Basis() shares.Basis { return s.view.Shares.Basis }
-
 // Find returns the row of a running container, or else of a node or a tenant: the most particular that the target names.
 func (s *Snapshot) Find(target Target) (row Row, found bool) {
 	n := s.view.Nodes[target.Node]
 	switch {
 	case target.ID != "":
 		if n != nil && n.Containers[target.ID] != nil {
-			return s.containerRow(n, n.Containers[target.ID], s.troubles.containers[target.Node]), true
+			return s.containerRow(n, n.Containers[target.ID]), true
 		}
 	case n != nil:
 		return s.nodeRow(n), true
 	case target.Node == "" && target.Tenant != "":
-		for row := range Tenants.Rows(s, target) {
-			return row, true
-		}
+		Tenants.Each(s, target, func(r Row) { row, found = r, true })
 	}
-	return Row{}, false
+	return row, found
 }
 
 // containersOf counts a tenant's containers. That takes a walk over all of them, which most views never need.

@@ -50,14 +50,12 @@ var Tenants = &Kind{
 	), 0),
 	empty:    "No tenant uses anything yet.",
 	sortedBy: "share",
-	all: func(s *Snapshot, _ Target, yield func(Row) bool) {
+	all: func(s *Snapshot, _ Target, visit func(Row)) {
 		// The fleet writes each tick's rows over the last ones, in another order.
 		rows := slices.Clone(s.view.Shares.Rows)
 		for i := range rows {
 			t := &rows[i]
-			if !yield(Row{About: Target{Tenant: t.Tenant}, Name: t.Name, Trouble: s.troubles.tenants[t.Tenant], Tenant: t, snapshot: s}) {
-				return
-			}
+			visit(Row{About: Target{Tenant: t.Tenant}, Name: t.Name, Tenant: t, snapshot: s})
 		}
 	},
 	words: func(dst []string, r *Row) []string { return append(dst, r.Name, r.About.Tenant) },

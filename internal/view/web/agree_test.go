@@ -67,25 +67,31 @@ func TestTopAndThePageHaveTheSameRowsOrderAndUnknowns(t *testing.T) {
 			if len(page.List.Rows) != c.rows || len(printed)-1 != c.rows {
 				t.Fatalf("the page has %d rows and top %d, want %d", len(page.List.Rows), len(printed)-1, c.rows)
 			}
-			for x, title := range printed[0] {
-				column := page.column(strings.ToLower(title))
-				if column < 0 {
-					continue
-				}
-				for y, row := range page.List.Rows {
-					cell, text := row.Cells[column], printed[1+y][x]
-					unknown := cell.Text == "" && cell.Figure == nil && (cell.Gauge == nil || cell.Gauge.Used == nil)
-					if unknown != (text == "-") || cell.Text != "" && cell.Text != text {
-						t.Errorf("%s of row %d is %q in top, and %+v on the page", title, y, text, cell)
-					}
-					if unknown {
-						unknowns++
-					}
-				}
-			}
+			unknowns += compareCells(t, page, printed)
 		})
 	}
 	if unknowns == 0 {
 		t.Error("no cell was unknown, so the fleet does not test that")
 	}
+}
+
+// compareCells checks the columns that both show, and counts their unknown cells.
+func compareCells(t *testing.T, page shown, printed [][]string) (unknowns int) {
+	for x, title := range printed[0] {
+		column := page.column(strings.ToLower(title))
+		if column < 0 {
+			continue
+		}
+		for y, row := range page.List.Rows {
+			cell, text := row.Cells[column], printed[1+y][x]
+			unknown := cell.Text == "" && cell.Figure == nil && (cell.Gauge == nil || cell.Gauge.Used == nil)
+			if unknown != (text == "-") || cell.Text != "" && cell.Text != text {
+				t.Errorf("%s of row %d is %q in top, and %+v on the page", title, y, text, cell)
+			}
+			if unknown {
+				unknowns++
+			}
+		}
+	}
+	return unknowns
 }

@@ -84,7 +84,7 @@ func listOf(l *viewmodel.List, query url.Values) *list {
 		for i, c := range shown {
 			cells[i] = cellOf(c, r)
 		}
-		out.Rows = append(out.Rows, row{r.Key(), r.Trouble, cells})
+		out.Rows = append(out.Rows, row{r.Key(), r.Trouble(), cells})
 	}
 	return out
 }

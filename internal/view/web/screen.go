@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/usagebus/usagebus/consumer/shares"
 	"github.com/usagebus/usagebus/internal/view/fleet"
 	"github.com/usagebus/usagebus/internal/view/viewmodel"
 )
@@ -34,13 +33,9 @@ type screen struct {
 }
 
 type status struct {
-	State       viewmodel.State `json:"state"`
-	Time        int64           `json:"time,omitzero"` // of the newest tick, in Unix seconds
-	Nodes       int             `json:"nodes"`
-	SilentNodes int             `json:"silentNodes"`
-	Containers  int             `json:"containers"`
-	Firing      int             `json:"firing"`
-	Basis       shares.Basis    `json:"basis"`
+	*viewmodel.Snapshot
+	State viewmodel.State `json:"state"`
+	Time  int64           `json:"time,omitzero"` // of the newest tick, in Unix seconds
 }
 
 // subject is the container, node or tenant that a view is about.
@@ -87,7 +82,7 @@ func (v view) handler(from *source) http.HandlerFunc {
 		var err error
 		from.read(func(fleetView *fleet.View, freshness viewmodel.Freshness) {
 			snapshot := viewmodel.Take(fleetView, 0) // the page finds a chart's interval from its points
-			reply.Status = statusOf(snapshot, freshness.State)
+			reply.Status = status{snapshot, freshness.State, max(0, snapshot.Time.Unix())}
 			err = v.fill(&reply, snapshot, r.URL.Query())
 		})
 		if err != nil {
@@ -117,14 +112,10 @@ func (v view) fill(s *screen, snapshot *viewmodel.Snapshot, query url.Values) er
 	return nil
 }
 
-func statusOf(s *viewmodel.Snapshot, state viewmodel.State) status {
-	return status{state, max(0, s.Time.Unix()), s.Nodes, s.SilentNodes, s.Containers, s.Firing, s.Basis()}
-}
-
 func (s *screen) addHeadlines(snapshot *viewmodel.Snapshot, scope viewmodel.Target) {
 	firing := snapshot.Headlines(scope)
 	for _, r := range firing[:min(len(firing), maxHeadlines)] {
-		s.Headlines = append(s.Headlines, headline{r.About, r.Name, r.Status(), r.Trouble, r.Summary(), r.Lasted()})
+		s.Headlines = append(s.Headlines, headline{r.About, r.Name, r.Status(), r.Trouble(), r.Summary(), r.Lasted()})
 	}
 }
 

@@ -107,7 +107,8 @@ func (w *workload) step(second int, random *rand.Rand) (killed bool) {
 		const cycle = 150 // seconds from one kill to the next
 		age := (second + int(w.period)) % cycle
 		memory = w.memMiB + (w.limitMiB-w.memMiB)*float64(age)/cycle
-		if killed = age == 0; killed {
+		killed = age == 0
+		if killed {
 			v.Add(schema.OOMKills, 1)
 		}
 	}
