@@ -11,6 +11,7 @@ V2_PACKAGES := internal/test/lab publisher publisher/internal/cgroup internal/te
 run: build
 	@exec bin/usagebus up $(ARGS)
 
+# Profile-guided builds gain too little for their build time.
 build:
 	go build -o bin/ ./cmd/...
 

@@ -125,7 +125,7 @@ const (
 	CPUShare
 	// MemShare is mem_share. `mem_bytes` over the live nodes' `mem_total_bytes`.
 	MemShare
-	// MaxShare is max_share. The dominant share: the larger of the two.
+	// MaxShare is max_share. The dominant share: the largest of its shares.
 	MaxShare
 )
 

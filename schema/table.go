@@ -172,5 +172,5 @@ var measures = []*Definition{
 	measure("mem_share", "Mem share", Real, Ratio, InShare, LeftIn, AcrossSum, OverTimeNone,
 		"`mem_bytes` over the live nodes' `mem_total_bytes`", "usagebus_tenant_memory_share"),
 	measure("max_share", "Max share", Real, Ratio, InShare, LeftIn, AcrossNone, OverTimeNone,
-		"The dominant share: the larger of the two", "usagebus_tenant_dominant_share"),
+		"The dominant share: the largest of its shares", "usagebus_tenant_dominant_share"),
 }

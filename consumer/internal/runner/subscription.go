@@ -112,6 +112,7 @@ func (r *Runner) subscribeLive(s *subscription) (func(), error) {
 	return stop, nil
 }
 
+// subscribeStream reads the stream itself. A plain subscription would be cheaper, but would need a second path to fill gaps and to resume.
 func (r *Runner) subscribeStream(ctx context.Context, s *subscription) (func(), error) {
 	js, err := bus.JetStream(r.Conn)
 	if err != nil {

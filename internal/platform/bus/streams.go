@@ -96,6 +96,7 @@ func (s Streams) Ensure(ctx context.Context, conn *nats.Conn) error {
 		Name: schema.StreamUsage, Subjects: []string{schema.NodeSubjects},
 		MaxAge: cmp.Or(s.MaxAge, 24*time.Hour), MaxBytes: int64(maxBytes),
 	}
+	// This is off by default: the limit counts bytes before compression, so alone it keeps no more history.
 	if s.Compress {
 		usage.Compression = jetstream.S2Compression
 	}

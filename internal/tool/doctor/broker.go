@@ -33,6 +33,11 @@ func checkBroker(ctx context.Context, r *report, flags bus.Flags, now func() tim
 	defer conn.Close()
 	r.ok("connection", fmt.Sprintf("NATS %s answers at %s", conn.ConnectedServerVersion(), conn.ConnectedAddr()))
 
+	if errors.Is(bus.FindOnly().Ensure(ctx, conn), bus.ErrNotAllowed) {
+		r.unknown("JetStream", "this user may not ask about streams, and a publisher need not")
+		r.unknown("clock", "only a stream tells the broker's time")
+		return
+	}
 	js, err := bus.JetStream(conn)
 	if err == nil {
 		_, err = js.AccountInfo(ctx)

@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"net/url"
 	"regexp"
 	"testing"
 	"time"
@@ -13,19 +14,24 @@ import (
 
 func TestBroker(t *testing.T) {
 	server := brokertest.Start(t)
+	node, err := url.Parse(lab.Start(t, lab.Program(t, "usagebus"), "env", "--role=node", "--data-dir", server.DataDir.DataDir).WaitFor(`NATS_URL=(\S+)\n`)[1])
+	if err != nil {
+		t.Fatal(err)
+	}
 	for name, c := range map[string]struct {
 		flags    bus.Flags
 		skew     time.Duration
 		want     string
 		failures int
 	}{
-		"fit":          {bus.Flags{DataDir: server.DataDir}, 0, `(?s)USAGE holds 0 messages.*ok +clock`, 0},
-		"ahead":        {bus.Flags{Server: server.URL}, time.Hour, `FAIL +clock .* ahead of`, 1},
-		"behind":       {bus.Flags{Server: server.URL}, -time.Hour, `FAIL +clock .* behind`, 1},
-		"no JetStream": {bus.Flags{Server: brokertest.StartCore(t)}, 0, `warn +JetStream`, 0},
-		"wrong secret": {bus.Flags{Server: regexp.MustCompile(`//.*@`).ReplaceAllString(server.URL, "//wrong@")}, 0, `(?s)FAIL +connection.*Authorization`, 1},
-		"down":         {bus.Flags{Server: lab.FreeAddress(t)}, 0, `FAIL +connection`, 1},
-		"not started":  {bus.Flags{DataDir: cli.DataDir{DataDir: t.TempDir()}}, 0, `FAIL +connection .*no broker`, 1},
+		"fit":           {bus.Flags{DataDir: server.DataDir}, 0, `(?s)USAGE holds 0 messages.*ok +clock`, 0},
+		"ahead":         {bus.Flags{Server: server.URL}, time.Hour, `FAIL +clock .* ahead of`, 1},
+		"behind":        {bus.Flags{Server: server.URL}, -time.Hour, `FAIL +clock .* behind`, 1},
+		"no JetStream":  {bus.Flags{Server: brokertest.StartCore(t)}, 0, `warn +JetStream`, 0},
+		"a node's role": {bus.Flags{Server: node.String()}, 0, `- +JetStream +this user may not ask`, 0},
+		"wrong secret":  {bus.Flags{Server: regexp.MustCompile(`//.*@`).ReplaceAllString(server.URL, "//wrong@")}, 0, `(?s)FAIL +connection.*Authorization`, 1},
+		"down":          {bus.Flags{Server: lab.FreeAddress(t)}, 0, `FAIL +connection`, 1},
+		"not started":   {bus.Flags{DataDir: cli.DataDir{DataDir: t.TempDir()}}, 0, `FAIL +connection .*no broker`, 1},
 	} {
 		var r report
 		checkBroker(t.Context(), &r, c.flags, func() time.Time { return time.Now().Add(c.skew) })

@@ -47,6 +47,8 @@ type file struct {
 }
 
 // fileReader does the readers' I/O.
+//
+// It holds no descriptor for each cgroup's folder, which would save too little time for its memory.
 type fileReader struct {
 	kernfile.Reader
 	plan   []step

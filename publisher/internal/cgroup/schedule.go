@@ -156,6 +156,7 @@ func (c *Collector) readTick(s *snapshot.Snapshot) {
 }
 
 // dueAfterCPU returns the reasons that hold for a cgroup, now that its CPU counter has been read.
+// dueAfterCPU goes by a cgroup's own counter. A parent's cannot stand in for its children's, since one busy child would have them all read.
 func (c *Collector) dueAfterCPU(r *reader, s *snapshot.Snapshot) (due reason) {
 	isStale := s.UptimeUS >= r.refreshUS
 	if isStale {

@@ -35,7 +35,8 @@ type watchTarget struct {
 	events    bool
 }
 
-// watcher is inotify. The tick drains it under the collector's lock, which
+// watcher is inotify. Following a short job costs most of a millisecond, but nothing else catches it.
+// The tick drains it under the collector's lock, which
 // libraries that deliver on a channel cannot offer.
 type watcher struct {
 	fd      int
