@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/usagebus/usagebus/internal/text/table"
@@ -69,30 +69,40 @@ func awaitLive(ctx context.Context, source Source, patience time.Duration) error
 	return fmt.Errorf("no node published within %v: start usagebus-publisher, or give a longer --wait", patience)
 }
 
+// print copies the cells first, as the feed waits while the view is lent, and the reader may be slow.
 func (m *model) print(out io.Writer) error {
-	// The table is made in memory, as the feed waits while the view is lent, and the reader may be slow.
-	var text strings.Builder
+	var columns []*viewmodel.Column
+	var lines [][]string
 	m.source.Fleet.Read(func(v *fleet.View) {
 		m.take(v)
-		var plain table.Table[*viewmodel.Row]
-		for _, c := range m.page().usualColumns() {
-			if c.Trend == nil {
-				plain.Columns = append(plain.Columns, plainColumn(c))
-			}
+		p := m.page()
+		columns = slices.DeleteFunc(p.usualColumns(), func(c *viewmodel.Column) bool { return c.Trend != nil })
+		for _, row := range p.Rows(p.Len()) {
+			lines = append(lines, plainCells(columns, row))
 		}
-		_ = plain.Write(&text, m.page().Rows(m.page().Len())) // a builder does not fail
 	})
-	_, err := io.WriteString(out, text.String())
-	return err
+	var plain table.Table[[]string]
+	for i, c := range columns {
+		column := table.Column[[]string]{Title: c.Title}
+		if c.Text != nil {
+			column.Text = func(cells []string) string { return cells[i] }
+		} else {
+			column.Figure = func(dst []byte, cells []string) []byte { return append(dst, cells[i]...) }
+		}
+		plain.Columns = append(plain.Columns, column)
+	}
+	return plain.Write(out, lines)
 }
 
-// plainColumn has no style and no empty cell.
-func plainColumn(c *viewmodel.Column) table.Column[*viewmodel.Row] {
-	column := table.Column[*viewmodel.Row]{Title: c.Title}
-	if c.Text != nil {
-		column.Text = func(row *viewmodel.Row) string { return cmp.Or(textOf(c, row), "-") }
-	} else {
-		column.Figure = func(dst []byte, row *viewmodel.Row) []byte { return append(dst, format(c.Unit, c.Figure(row))...) }
+// plainCells have no style, and none is empty.
+func plainCells(columns []*viewmodel.Column, row *viewmodel.Row) []string {
+	cells := make([]string, len(columns))
+	for i, c := range columns {
+		if c.Text != nil {
+			cells[i] = cmp.Or(textOf(c, row), "-")
+		} else {
+			cells[i] = format(c.Unit, c.Figure(row))
+		}
 	}
-	return column
+	return cells
 }
