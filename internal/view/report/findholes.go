@@ -63,7 +63,7 @@ func (b *Basis) awaitedGap(a usagelog.Awaited, now time.Time) gap {
 	switch asked := b.Query.Period.Until; {
 	case !asked.IsZero() && asked.Before(now):
 		until = asked
-	case until.IsZero() && now.Sub(from) > longestWindow:
+	case until.IsZero() && !b.Query.Period.Since.IsZero() && now.Sub(from) > longestWindow:
 		until = now
 	case !a.IsOverdue && until.Sub(from) <= longestWindow:
 		until = from // an open period ends with the last record, and leaves the open windows out
