@@ -37,13 +37,28 @@ func (l *Machine) nodeOf(t *history.Tick) *node {
 // welcome adds a node, with what is remembered of it.
 func (l *Machine) welcome(name string) *node {
 	n := &node{Name: name}
-	if at := slices.IndexFunc(l.state.Departed, func(d departed) bool { return d.Name == name }); at >= 0 {
+	if at := l.findDeparted(name); at >= 0 {
 		d := l.state.Departed[at]
 		n.LastUS, n.Stopped = d.LastUS, d.Stopped
 		l.state.Departed = slices.Delete(l.state.Departed, at, at+1)
 	}
 	l.state.Nodes[name] = n
 	return n
+}
+
+// stoppedAt returns the time of a node's last tick if its publisher ended with it, and otherwise 0.
+func (l *Machine) stoppedAt(name string) int64 {
+	if n := l.state.Nodes[name]; n != nil && n.Stopped {
+		return max(n.LastUS, n.Logged.UsageUS)
+	}
+	if at := l.findDeparted(name); at >= 0 && l.state.Departed[at].Stopped {
+		return l.state.Departed[at].LastUS
+	}
+	return 0
+}
+
+func (l *Machine) findDeparted(name string) int {
+	return slices.IndexFunc(l.state.Departed, func(d departed) bool { return d.Name == name })
 }
 
 // rename has a node go on from the last tick under its former name.

@@ -114,6 +114,31 @@ func TestWhatTheStreamLacksAfterTheLastRecordIsAHole(t *testing.T) {
 	}
 }
 
+func TestTheGapBetweenANodesNamesIsAHoleWhenItsCountersAreGone(t *testing.T) {
+	for name, loseCounters := range map[string]func(*log){
+		"with the checkpoint": func(l *log) {
+			check(os.Remove(l.checkpointPath()))
+			l.start()
+		},
+		"as the node was forgotten": func(l *log) { check(l.machine.Forget("old", consumer.Clock{})) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, n := newLog(t, 10*time.Second), newBusy("old")
+			l.deliver(n.at(9), AtStop(n.at(10)))
+			l.finish()
+			loseCounters(l)
+			n.restart()
+			n.Name = "new"
+			// The feed knows a name that the log has forgotten, so the tick must not bear the claim out.
+			n.BootID = "another"
+			l.deliver(RenamedFrom("old", n.at(60)), RenamedFrom("old", n.at(61)))
+			if got := l.holes(); !slices.Equal(got, []string{"new baseline 10s-1m0s"}) {
+				t.Errorf("%q", got)
+			}
+		})
+	}
+}
+
 func TestAFolderThatMovesAfterACrashRepeatsNoLine(t *testing.T) {
 	for name, move := range map[string]func(from, to string) error{
 		"moved":  os.Rename,

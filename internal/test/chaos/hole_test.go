@@ -33,6 +33,7 @@ func (r *rig) checkHoles(accounts []account) {
 		admitted += time.Duration(record.UnattributedUS) * time.Microsecond
 	}
 	r.t.Logf("holes: %d, in which at least %v cannot be attributed", len(holes), admitted)
+	holes = append(holes, r.gapsBetweenNames()...)
 
 	for _, kind := range usageKinds {
 		logged := loggedCPU(r.t, r.log.path(), kind)
@@ -46,6 +47,31 @@ func (r *rig) checkHoles(accounts []account) {
 			}
 		}
 	}
+}
+
+type windowRecord struct {
+	Node    string `json:"node"`
+	FirstUS int64  `json:"first_us"`
+}
+
+// gapsBetweenNames is for a node that went on under a name which the log could not tie to its last. A report calls the
+// old name silent from then on. Here that counts only until a later name has records, or it would excuse the whole run.
+func (r *rig) gapsBetweenNames() (gaps []hole) {
+	awaited, damage := usagelog.ReadAwaited(r.log.path())
+	if damage != nil {
+		r.t.Fatal(damage)
+	}
+	windows := parseLines[windowRecord](r.t, logText(r.log.path(), usagelog.Window))
+	for _, a := range awaited {
+		for _, n := range r.nodes {
+			at := slices.Index(n.names, a.Node)
+			next := slices.IndexFunc(windows, func(w windowRecord) bool { return slices.Contains(n.names[at+1:], w.Node) })
+			if a.IsOverdue && at >= 0 && next >= 0 {
+				gaps = append(gaps, hole{node: a.Node, span: span{time.UnixMicro(a.LoggedUS), time.UnixMicro(windows[next].FirstUS)}})
+			}
+		}
+	}
+	return gaps
 }
 
 // gapsAmong returns the times of the holes that may be this node's.

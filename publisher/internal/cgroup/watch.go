@@ -36,8 +36,7 @@ type watchTarget struct {
 }
 
 // watcher is inotify. Following a short job costs most of a millisecond, but nothing else catches it.
-// The tick drains it under the collector's lock, which
-// libraries that deliver on a channel cannot offer.
+// The tick drains it under the collector's lock, which libraries that deliver on a channel cannot offer.
 type watcher struct {
 	fd      int
 	file    *os.File
