@@ -1,6 +1,7 @@
 package usagelog
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -55,6 +56,14 @@ func (l *Machine) stoppedAt(name string) int64 {
 		return l.state.Departed[at].LastUS
 	}
 	return 0
+}
+
+// pruneStoppedBoots drops the nodes that have come back or departed.
+func (l *Machine) pruneStoppedBoots() {
+	maps.DeleteFunc(l.state.StoppedBoots, func(_, name string) bool {
+		n := l.state.Nodes[name]
+		return n == nil || !n.Stopped
+	})
 }
 
 func (l *Machine) findDeparted(name string) int {

@@ -112,14 +112,14 @@ func (l *Machine) writeBaselineHole(n *node, p *piece) {
 	t, beat := p.tick, p.tick.Heartbeat
 	h := hole{node: n.Name, cause: Baseline, startUS: max(n.LastUS, n.Logged.UsageUS), endUS: p.toUS}
 	bootUS := p.toUS - beat.UptimeUS
-	formerUS := l.stoppedAt(beat.FormerNode)
+	formerUS := max(l.stoppedAt(beat.FormerNode), l.stoppedAt(l.state.StoppedBoots[beat.BootID]))
 	switch earlier := beat.Seq - beat.Messages; {
 	case h.startUS != 0 && n.Stopped:
 		// A node that was shut down used nothing until it booted.
 		h.startUS = max(h.startUS, bootUS)
 	case h.startUS != 0:
 	case formerUS != 0 && formerUS < p.toUS:
-		// The node was renamed, and the feed no longer has its counters. Its former name is not awaited, so nothing else shows the gap.
+		// The node was renamed, and the feed could not carry its counters over. Its former name is not awaited, so nothing else shows the gap.
 		h.startUS = max(formerUS, bootUS)
 	case earlier > 0 && p.toUS-l.state.BeganUS > history.MissedTicks*beat.IntervalUS:
 		// The node is new, and its first ticks never came. They are taken to have been the size of this one.

@@ -200,6 +200,19 @@ func TestARenamedNodeLosesNothingAndIsNotAwaited(t *testing.T) {
 	}
 }
 
+func TestAMachineThatComesBackWithANewNameAndNoFolderHasAHole(t *testing.T) {
+	l, n, other := newLog(t, 10*time.Second), newBusy("old"), newBusy("other")
+	l.deliver(n.at(0), AtStop(n.at(1)))
+	l.checkpoint()
+	l.start()
+	n.restart()
+	n.Name, other.BootID = "new", "another"
+	l.deliver(other.at(8), n.at(8), n.at(9))
+	if got := l.holes(); !slices.Equal(got, []string{"new baseline 1s-8s"}) {
+		t.Errorf("%q", got)
+	}
+}
+
 func TestATickThatComesUnderBothNamesCountsOnce(t *testing.T) {
 	l, n := newLog(t, 10*time.Second), newBusy("old")
 	l.deliver(n.at(0))

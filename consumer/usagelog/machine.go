@@ -65,6 +65,8 @@ type state struct {
 	Departed []departed
 	// Refused has the holes that may still grow, as ticks go on being skipped.
 	Refused []hole
+	// StoppedBoots names, by boot id, the nodes whose publishers have stopped cleanly. One may come back under another name.
+	StoppedBoots map[string]string
 }
 
 // New returns a machine that writes to a sink.
@@ -72,7 +74,7 @@ func New(config Config, sink Sink) (*Machine, error) {
 	if config.Window < time.Second || config.Window > time.Hour {
 		return nil, fmt.Errorf("--window is %v, and must be from 1s to 1h", config.Window)
 	}
-	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}}}, nil
+	return &Machine{config: config, sink: sink, state: state{Nodes: map[string]*node{}, StoppedBoots: map[string]string{}}}, nil
 }
 
 // Name implements [consumer.Machine].
@@ -91,6 +93,9 @@ func (l *Machine) Observe(t *history.Tick, clock consumer.Clock) error {
 		l.logTick(n, &p)
 	}
 	n.LastUS, n.Stopped = p.toUS, t.Heartbeat.Stopping
+	if n.Stopped && t.Heartbeat.BootID != "" {
+		l.state.StoppedBoots[t.Heartbeat.BootID] = n.Name
+	}
 	return l.send()
 }
 
@@ -204,6 +209,7 @@ func (l *Machine) Advance(clock consumer.Clock) (time.Time, error) {
 		}
 	}
 	l.giveUpWaiting(clock.Now)
+	l.pruneStoppedBoots()
 	l.writeRefused(clock.Now.Add(-l.config.Window).UnixMicro())
 	err := l.send()
 	l.sink.Await(l.awaited(clock, false))

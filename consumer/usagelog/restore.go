@@ -2,6 +2,7 @@ package usagelog
 
 import (
 	"errors"
+	"maps"
 	"reflect"
 
 	"github.com/usagebus/usagebus/consumer/meter"
@@ -14,7 +15,8 @@ func (l *Machine) Restore(data []byte) error {
 	if err != nil {
 		return err
 	}
-	l.state = state{Nodes: map[string]*node{}, LookAt: saved.LookAt, BeganUS: saved.BeganUS}
+	l.state = state{Nodes: map[string]*node{}, LookAt: saved.LookAt, BeganUS: saved.BeganUS, StoppedBoots: map[string]string{}}
+	maps.Copy(l.state.StoppedBoots, saved.StoppedBoots)
 	slots := presentSlots()
 	isMoved := !reflect.DeepEqual(saved.Slots, slots)
 	for name, n := range saved.Nodes {

@@ -10,6 +10,7 @@ import (
 // Save implements [consumer.Machine].
 func (l *Machine) Save() ([]byte, error) {
 	saved := savedState{Nodes: map[string]savedNode[savedSeries]{}, LookAt: l.state.LookAt, Slots: presentSlots(), BeganUS: l.state.BeganUS}
+	saved.StoppedBoots = l.state.StoppedBoots
 	for name, n := range l.state.Nodes {
 		saved.Nodes[name] = n.save()
 	}

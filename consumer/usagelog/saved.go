@@ -15,6 +15,8 @@ type savedState struct {
 	BeganUS  int64                             `msgpack:"began_us"`
 	Departed []savedDeparted                   `msgpack:"departed"`
 	Refused  []savedRefusal                    `msgpack:"refused"`
+	// StoppedBoots has nodes' names by boot id.
+	StoppedBoots map[string]string `msgpack:"stopped_boots"`
 }
 
 // savedSlots names the places in the lists that each series holds.

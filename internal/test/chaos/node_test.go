@@ -55,7 +55,7 @@ func newNodeAt(t testing.TB, root, name string, interval time.Duration) *node {
 
 // newFakeNode returns a node on a made-up machine, with some lasting containers and no daemon yet.
 func newFakeNode(t testing.TB, name string, containers int, interval time.Duration, seed uint64) *node {
-	machine := lab.NewFakeNode(t, "first")
+	machine := lab.NewFakeNode(t, "boot-of-"+name)
 	n := newNodeAt(t, machine.Root, name, interval)
 	n.machine = machine
 	n.random = rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // seeded on purpose
