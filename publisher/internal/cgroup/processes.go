@@ -39,7 +39,8 @@ func (c *Collector) isPopulated(g *group) bool {
 	}
 	for i, h := range c.layout.searched {
 		if g.dirs[i].id != 0 {
-			return !h.live
+			_, err := c.files.Links(h.fd, g.path) // A folder that has just gone has no files either.
+			return !h.live && err == nil
 		}
 	}
 	return false
