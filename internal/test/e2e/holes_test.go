@@ -25,7 +25,7 @@ func TestAJobThatThePublisherNeverSawIsAHole(t *testing.T) {
 		return len(awaited) > 0 && awaited[0].Node != ""
 	})
 
-	publisher.Signal(syscall.SIGSTOP)
+	publisher.Pause()
 	job := lab.NewCgroup(t, lab.DockerPath("unseen"), lab.Limits{})
 	job.Start(lab.Work{Burn: true})
 	time.Sleep(200 * time.Millisecond)

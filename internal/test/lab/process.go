@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
+
 	"github.com/usagebus/usagebus/internal/test/must"
 )
 
@@ -118,6 +120,21 @@ func (p *Process) WaitFor(pattern string) []string {
 
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal os.Signal) { _ = p.cmd.Process.Signal(signal) }
+
+// Pause sends SIGSTOP, and waits until every thread has stopped, which on a slow machine takes a while.
+func (p *Process) Pause() {
+	p.t.Helper()
+	p.Signal(syscall.SIGSTOP)
+	Poll(p.t, p.name()+" to pause", func() bool {
+		threads, err := procfs.AllThreads(p.cmd.Process.Pid)
+		for _, thread := range threads {
+			if stat, err := thread.Stat(); err != nil || stat.State != "T" {
+				return false
+			}
+		}
+		return err == nil
+	})
+}
 
 // Wait waits for the end, and returns the exit status: -1 for death by a signal.
 func (p *Process) Wait() int {
